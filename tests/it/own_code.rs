@@ -4,6 +4,7 @@
 #![cfg(target_os = "linux")]
 
 use crate::machine_fixture::*;
+use crate::support::script;
 
 const ON_PATH: &str = "PATH=@/prefix/bin:$PATH";
 const OTHER_SPELLINGS: &str = "ln -s repo @/link; git worktree add -q --detach @/other new";
@@ -83,6 +84,58 @@ fn a_variable_that_also_leads_to_data_is_redirected_only_if_that_is_an_input() {
             false => machine.assert_refused("WHERE=@/repo", "uses @/repo/kernel.sh"),
         };
     });
+}
+
+#[test]
+fn a_redirect_is_not_remembered_where_it_would_be_needless_or_in_the_way() {
+    let machine = UserMachine::with_kernel("", "", "sh ${WHERE:-.}/kernel.sh");
+    let redirect = || machine.compare("WHERE=@/repo").says("WHERE led to");
+    redirect();
+    machine.compare("").gives(OWN_VALUES).never_says("led to");
+
+    machine.write("repo/ignored/data", "rows");
+    let reads_data = script("cat $WHERE/ignored/data >/dev/null && sh kernel.sh");
+    machine.commit("newer", &[("prog", &reads_data)]);
+    machine.commit("newest", &[("kernel.sh", &kernel_script(25))]);
+    redirect();
+    machine
+        .run("compare newer newest --repeats 1", "WHERE=@/repo")
+        .gives("a_value=50 b_value=25");
+}
+
+#[test]
+fn a_library_that_python_loads_gives_way_to_the_sides_own() {
+    let launch = r#"python3 -c 'import ctypes
+print("speed:", ctypes.CDLL("libkernel.so").kernel(), "H/s")'"#;
+    let machine = UserMachine::with_c_kernel("", BUILD_LIBRARY, launch);
+    machine.commit("new", &[("unused.py", "")]);
+    install_older_revision(&machine);
+    machine
+        .compare("LD_LIBRARY_PATH=@/prefix/lib")
+        .gives(OWN_VALUES);
+}
+
+#[test]
+fn pythons_standard_library_may_hold_a_copy_of_the_project() {
+    let machine =
+        UserMachine::with_kernel("", "", "sh @/python3.11/part/kernel.sh >&-; sh kernel.sh");
+    machine.write("python3.11/part/kernel.sh", &kernel_script(100));
+    machine.assert_refused("", "it is a copy of kernel.sh");
+    machine.write("python3.11/os.py", "");
+    machine.compare("").gives(OWN_VALUES);
+}
+
+#[test]
+fn a_harness_may_load_condas_namesake_of_what_the_tree_builds() {
+    let build = format!("{BUILD_LIBRARY}; cc main.c kernel.c -o out/tool");
+    let machine = UserMachine::with_c_kernel("", &build, "@/prefix/harness >/dev/null; out/tool");
+    install_older_revision(&machine);
+    machine.shell(
+        "mkdir @/prefix/conda-meta
+        echo 'int kernel(void); int main(void) { return !kernel(); }' >@/harness.c
+        cc @/harness.c -L@/prefix/lib -lkernel -Wl,-rpath,@/prefix/lib -o @/prefix/harness",
+    );
+    machine.compare("").gives(OWN_VALUES).never_says("led to");
 }
 
 #[test]
@@ -261,6 +314,22 @@ fn a_program_that_was_built_by_hand_is_refused() {
         machine
             .assert_refused("", &format!("uses {program}"))
             .says(cause);
+    });
+}
+
+#[test]
+fn an_object_that_was_compiled_by_hand_must_not_be_linked() {
+    let rows = [
+        ("mv kernel.o @/any.o", "@/any.o"),
+        ("ar rc @/libany.a kernel.o; rm kernel.o", "@/libany.a"),
+    ];
+    check_rows(rows, |(keep, file)| {
+        let machine =
+            UserMachine::with_c_kernel("", &format!("cc main.c {file} -o main"), "./main");
+        machine.shell(&format!("cc -c kernel.c; {keep}"));
+        machine
+            .assert_refused("", &format!("uses {file}"))
+            .says("built beforehand");
     });
 }
 

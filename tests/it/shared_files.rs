@@ -20,7 +20,9 @@ fn a_cache_at_a_fixed_path_is_refused_every_time() {
     let renaming =
         "[ -e @/cache ] || { mkdir @/next; sh kernel.sh >@/next/built; mv @/next @/cache; }
         cat @/cache/built";
-    let rows = [&*caching_in("@/cache"), renaming];
+    // Touching a file is not writing it anew.
+    let touching = format!("{}; touch @/cache/built", caching_in("@/cache"));
+    let rows = [&*caching_in("@/cache"), renaming, &touching];
     check_rows(in_both_steps(&rows), |(step, command)| {
         let machine = UserMachine::with_kernel_in(*step, "", command);
         for _ in 0..2 {
@@ -89,6 +91,24 @@ fn a_cache_that_was_warmed_by_hand_is_redirected_or_refused() {
         };
         assert_eq!(machine.shell("cksum @/cache/*"), before);
     });
+}
+
+#[test]
+fn a_compiler_cache_that_dates_what_it_serves_is_given_to_each_side() {
+    let build = "mkdir -p $STORE; [ -e $STORE/main.o ] || cc -c main.c -o $STORE/main.o
+        cp $STORE/main.o .; python3 -c 'import os; os.utime(os.environ[\"STORE\"] + \"/main.o\")'
+        cc main.o kernel.c -o main";
+    check_rows(
+        ["true", "mkdir @/store; cc -c main.c -o @/store/main.o"],
+        |by_hand| {
+            let machine = UserMachine::with_c_kernel("", build, "./main");
+            machine.shell(by_hand);
+            machine
+                .compare("STORE=@/store")
+                .gives(OWN_VALUES)
+                .says("STORE led to");
+        },
+    );
 }
 
 #[test]

@@ -62,6 +62,12 @@ fn a_side_is_built_again_when_anything_that_it_used_has_changed() {
             "touch @/<N>",
             "",
         ),
+        (
+            "basename $(readlink -f @/current)",
+            "mkdir @/<N>; ln -sfn <N> @/current",
+            "",
+        ),
+        ("cat <>@/n", "echo <N> >@/n", ""),
         ("ls @/plugins | tail -1", "mkdir -p @/plugins/<N>", ""),
         ("env | sed -n s/^ANY_NAME=//p", "", "ANY_NAME=<N>"),
     ];
@@ -78,7 +84,8 @@ fn a_side_is_built_again_when_anything_that_it_used_has_changed() {
 
 #[test]
 fn a_side_is_kept_while_what_it_read_is_the_same() {
-    let build = "flock @/sdk/lock cat @/sdk/n; date >>@/sdk/log; cat /proc/uptime >/dev/null";
+    let build = "flock @/sdk/lock cat @/sdk/n; date >>@/sdk/log; cat /proc/uptime @/uptime >&2
+        ln @/sdk/n $(mktemp -u @/sdk/link.XXXXXX)";
     let changes = [
         "touch @/sdk/n",
         "cp @/sdk/n @/sdk/copy; mv @/sdk/copy @/sdk/n",
@@ -88,6 +95,7 @@ fn a_side_is_kept_while_what_it_read_is_the_same() {
     ];
     let machine = project_built_by("", build);
     machine.write("sdk/n", "100");
+    machine.shell("ln -s /proc/uptime @/uptime");
     assert_eq!(builds_for(&machine, "main new", "", 100), 2);
     check_rows(changes, |change| {
         machine.shell(change);
@@ -107,7 +115,7 @@ fn a_file_that_is_declared_shared_may_change() {
 
 #[test]
 fn the_terminals_variables_neither_reach_a_build_nor_outdate_it() {
-    let machine = project_built_by("", "echo $((100 + ${TMUX_PANE:-0} + ${GITHUB_RUN_ID:-0}))");
+    let machine = project_built_by("", "echo $((100 + $(env | grep -c '^TMUX\\|^GITHUB')))");
     for (variables, builds) in [
         ("TMUX_PANE=1 GITHUB_RUN_ID=10 SSH_AUTH_SOCK=@/one", 2),
         ("TMUX_PANE=2 GITHUB_RUN_ID=20 SSH_AUTH_SOCK=@/two", 0),
@@ -120,6 +128,15 @@ fn the_terminals_variables_neither_reach_a_build_nor_outdate_it() {
     for (speed, builds) in [(10, 2), (10, 0), (20, 2)] {
         let variable = format!("GITHUB_RUN_ID={speed}");
         assert_eq!(builds_for(&machine, naming, &variable, speed), builds);
+    }
+}
+
+#[test]
+fn a_terminals_variable_that_a_build_file_names_reaches_the_build_and_counts() {
+    let machine = project_built_by("", "echo ${WINDOW}");
+    for (speed, builds) in [(10, 2), (10, 0), (20, 2)] {
+        let variable = format!("WINDOW={speed}");
+        assert_eq!(builds_for(&machine, "main new", &variable, speed), builds);
     }
 }
 

@@ -124,3 +124,23 @@ fn sides_whose_caches_may_differ_get_a_warning_since_no_launch_primes_them() {
     run_in_sandbox(&machine, run).never_says(warning).exits(0);
     after_one_launch().run(run, "").never_says(warning).exits(0);
 }
+
+#[test]
+fn a_program_whose_watched_calls_are_interrupted_runs_unwatched() {
+    let machine = UserMachine::with_kernel("", "", "@/ticking && sh kernel.sh");
+    let source = r#"#include <signal.h>
+        #include <stdio.h>
+        #include <unistd.h>
+        void tick(int signal) {}
+        int main(void) {
+            sigaction(SIGALRM, &(struct sigaction){.sa_handler = tick}, NULL);
+            ualarm(200, 200);
+            for (int i = 0; i < 20000; i++) {
+                FILE *file = fopen("kernel.sh", "r");
+                if (!file || fclose(file)) return 1;
+            }
+        }"#;
+    machine.write("ticking.c", source);
+    machine.shell("cc @/ticking.c -o @/ticking");
+    machine.compare("").gives(OWN_VALUES);
+}

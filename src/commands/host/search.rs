@@ -261,12 +261,8 @@ fn initial_search(request: &SearchRequest, plan: &Plan, commits: &[Commit]) -> S
 /// recipe, options and machine. A search can resume an earlier one that has the same key. The time limit is left
 /// out, so that a search can be resumed with more time.
 fn resume_key(request: &SearchRequest, build_plan: &BuildPlan) -> String {
-    let builds = [SideId::A, SideId::B].map(|side| {
-        (
-            build_plan.fingerprint(side),
-            build_plan.surroundings_fingerprint(side),
-        )
-    });
+    let builds = [SideId::A, SideId::B].map(|side| build_plan.fingerprint(side));
+    let surroundings = build::surroundings::fingerprint();
     let options =
         words::options::redacted_arguments(&with_max_time(&request.spec, DEFAULT_MAX_TIME));
     let RemoteOptions {
@@ -282,7 +278,7 @@ fn resume_key(request: &SearchRequest, build_plan: &BuildPlan) -> String {
         None => bench_runner::launch::machine::describe(None).name,
     };
     text::digest(format!(
-        "{builds:?} {:?} {options:?} {:?} {machine}",
+        "{builds:?} {surroundings} {:?} {options:?} {:?} {machine}",
         build_plan.manifest().recipe,
         search_only_options(request)
     ))

@@ -49,11 +49,8 @@ impl SearchProgressFile {
         let mut dependencies: BuildDependencies =
             serde_json::from_slice(&saved).unwrap_or_default();
         let mut earlier = read_earlier_search().filter(|_| !starts_afresh);
-        if let Some(path) = earlier.as_ref().and_then(|_| dependencies.changed_path()) {
-            tracing::info!(
-                "an unfinished search is not taken up, because {} has changed",
-                path.display()
-            );
+        if let Some(what) = earlier.as_ref().and_then(|_| dependencies.first_change()) {
+            tracing::info!("an unfinished search is not taken up, because {what} has changed");
             earlier = None;
         }
         if earlier.is_none() {

@@ -15,7 +15,7 @@ use bench_runner::bundle::as_built::{self, StoredCopy};
 use bench_runner::bundle::build_site::{self, BuildSite};
 use bench_runner::bundle::{BUNDLE_MARKER, CacheWarmth, INPUTS, side_folder};
 use bench_runner::interrupt::Interrupt;
-use bench_runner::isolation::{InputsSnapshot, Redirects, ZoneMap};
+use bench_runner::isolation::{InputsSnapshot, Redirects};
 use bench_runner::lock;
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -160,12 +160,8 @@ impl BundleAssembler<'_> {
         cache_limit: u64,
     ) -> Result<(PerSide<BuildReceipt>, Redirects)> {
         let plan = self.build_plan;
-        let zones = ZoneMap::new(
-            self.root,
-            &plan.manifest().repository,
-            &plan.workload().recipe.shared_paths,
-        );
-        let mut redirects = Redirects::load(&store.redirects_file(), &zones);
+        let recipe = &plan.workload().recipe;
+        let mut redirects = Redirects::load(&store.redirects_file(), recipe);
         let keys = StoredBuilds::of(plan, store, &redirects, self.interrupt).keys;
         store.stop_reuse_if_misled(keys.iter())?;
         let mut redirected_for = None;
@@ -186,11 +182,12 @@ impl BundleAssembler<'_> {
             }
             let receipts = receipts?;
             cache::trim(cache_limit);
-            match review::review_builds(plan, self.root, &receipts, &mut redirects)? {
+            let changing = builds.changing_file.as_ref();
+            match review::review_builds(plan, self.root, &receipts, changing, &mut redirects)? {
                 Some(violation) => redirected_for = Some(violation),
                 None => {
                     if redirected_for.is_some() {
-                        redirects.save(&store.redirects_file());
+                        redirects.save(&store.redirects_file(), recipe);
                     }
                     return Ok((self.write_receipts(&builds, receipts)?, redirects));
                 }
@@ -216,7 +213,7 @@ impl BundleAssembler<'_> {
         // The copies got their receipts only once they had been accepted beside each other.
         if receipts
             .iter()
-            .any(|it| it.metadata.dependencies.changed_path().is_some())
+            .any(|it| it.metadata.dependencies.first_change().is_some())
         {
             return None;
         }

@@ -116,7 +116,7 @@ impl SideBuilder<'_> {
         }
         tracing::info!("{}: building", self.plan.title(self.side));
         let mut command = build_command(self.plan, script, &folder, self.redirects)?;
-        surroundings::withhold_session(&mut command, script.expose(), self.entry)?;
+        let session_variables = surroundings::withhold_session(&mut command, &names, self.entry)?;
         let watched = WatchedBuild::new(self.entry, || self.zones(), &names, &attempt.related)
             .filter(|_| attempt.is_watched);
         if watched.is_some() {
@@ -143,11 +143,12 @@ impl SideBuilder<'_> {
         {
             return outcome.map(|()| None);
         }
+        let has_failed = outcome.is_err();
         metadata.dependencies = BuildDependencies::unwatched();
         if let Some(watched) = watched {
             let seen = self
                 .interrupt
-                .run_blocking_or_abandon(move || watched.finish())
+                .run_blocking_or_abandon(move || watched.finish(has_failed))
                 .await?;
             let Some(seen) = self.accept(seen, attempt)? else {
                 return Ok(None);
@@ -155,6 +156,7 @@ impl SideBuilder<'_> {
             (metadata.dependencies, metadata.uses) = (seen.dependencies, Some(seen.uses));
         }
         outcome?;
+        metadata.dependencies.session_variables = session_variables;
         shared_packages.ensure_untouched()?;
         for tree in &exported.folders_given_dot_git {
             folders::remove(&tree.join(".git"))?;
@@ -178,11 +180,8 @@ impl SideBuilder<'_> {
         let title = self.plan.title(self.side);
         match outcome {
             WatchedBuildOutcome::Denied(violation) => bail!("{title}: its build {violation}"),
-            WatchedBuildOutcome::NeedsPrivileges(program) => {
-                tracing::info!(
-                    "{title}: {} needs privileges, so the build is repeated unwatched",
-                    program.display()
-                );
+            WatchedBuildOutcome::Disturbed(cause) => {
+                tracing::info!("{title}: {cause}, so the build is repeated unwatched");
                 attempt.is_watched = false;
             }
             WatchedBuildOutcome::ReusedWrongly => {

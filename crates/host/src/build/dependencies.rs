@@ -3,9 +3,13 @@
 //! of these are as it found them.
 
 use super::recorded_file::{FileRecorder, RecordedFile, RecordedState};
-use bench_runner::watch::{Access, AccessKind, Footprint};
+use super::surroundings;
+use bench_runner::bundle::environment;
+use bench_runner::isolation::is_for_everyone;
+use bench_runner::watch::{Access, AccessKind, FileStamp, Footprint};
 use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
 use std::collections::HashSet;
 use std::path::Path;
 
@@ -25,6 +29,8 @@ pub struct BuildDependencies {
     /// What the build wrote outside its side and then used, such as a dependency that it unpacked.
     /// Another build may write these again, so they are not held against one that was just made.
     own_files: Vec<RecordedFile>,
+    /// The variables of the session that the build's files name, each with a digest of its value.
+    pub session_variables: BTreeSet<(String, String)>,
     pub unseen: Option<UnseenDependency>,
 }
 
@@ -36,6 +42,7 @@ impl<'a> WrittenPaths<'a> {
         let writes = |access: &&Access| match access.kind {
             AccessKind::MakeFolder => access.found.is_none(),
             AccessKind::Remove => access.found.is_some(),
+            AccessKind::Update | AccessKind::Append => access.has_changed_the_file(),
             kind => kind.may_write(),
         };
         WrittenPaths(
@@ -74,13 +81,26 @@ impl BuildDependencies {
             HashSet::<&Path>::from_iter(written.0.iter().filter_map(|it| it.parent()));
         let is_updated =
             |access: &&Access| matches!(access.kind, AccessKind::Update | AccessKind::Append);
-        let bookkeeping = WrittenPaths::among(outside().filter(is_updated));
+        let mut bookkeeping = WrittenPaths::among(outside().filter(is_updated));
+        // A lock is opened as if to be written, and is empty.
+        let is_a_lock = |access: &&Access| access.found.is_some_and(|it| it.size == 0);
+        let locks = outside().filter(is_updated).filter(is_a_lock);
+        bookkeeping.0.extend(locks.map(|it| &*it.real));
         let (mut files, mut own_files) = (IndexSet::new(), IndexSet::new());
-        for access in outside().filter(|it| !bookkeeping.covers(it)) {
-            let is_written = written.covers(access);
-            if access.kind == AccessKind::List
-                && (is_written || written_folders.contains(&*access.real))
-            {
+        // Cargo updates the files that track its cache only now and then.
+        let cargo_home = environment::cargo_home();
+        let is_cargos = |path: &Path| {
+            path.parent() == Some(&cargo_home)
+                && path
+                    .file_name()
+                    .is_some_and(|it| it.as_encoded_bytes().starts_with(b"."))
+        };
+        let touched = HashSet::<&Path>::from_iter(outside().filter(is_updated).map(|it| &*it.real));
+        for access in outside().filter(|it| !bookkeeping.covers(it) && !is_cargos(&it.path)) {
+            let lists_own_files =
+                access.kind == AccessKind::List && written_folders.contains(&*access.real);
+            let is_written = written.covers(access) || lists_own_files;
+            if lists_own_files && is_for_everyone(&access.real) {
                 continue;
             }
             // A link in the side is gone when this is checked, so what it led to is recorded.
@@ -89,10 +109,12 @@ impl BuildDependencies {
             } else {
                 &access.path
             };
-            match recorder.record(&Access {
-                path: path.clone(),
-                ..access.clone()
-            }) {
+            let mut access = access.clone();
+            access.path.clone_from(path);
+            if touched.contains(&*access.real) {
+                access.found = FileStamp::of(path);
+            }
+            match recorder.record(&access) {
                 Some(file) if is_written => {
                     own_files.extend(recorder.is_unchanged(&file).then_some(file))
                 }
@@ -110,12 +132,18 @@ impl BuildDependencies {
             files: files.into_iter().collect(),
             own_files: own_files.into_iter().collect(),
             unseen,
+            ..BuildDependencies::default()
         }
     }
 
-    /// Returns a path at which the build would now find something else.
-    pub fn changed_path(&self) -> Option<&Path> {
-        first_changed(self.files.iter().chain(&self.own_files))
+    /// Names a variable or a path at which the build would now find something else.
+    pub fn first_change(&self) -> Option<String> {
+        let mut variables = self.session_variables.iter();
+        let changed =
+            variables.find(|(name, digest)| surroundings::digest_of_variable(name) != *digest);
+        changed
+            .map(|(name, _)| name.clone())
+            .or_else(|| first_changed(self.files.iter().chain(&self.own_files)).map(name_of))
     }
 
     /// Returns a file that the build read and that has changed. Names come and go in shared folders
@@ -145,6 +173,8 @@ impl BuildDependencies {
             .chain(other.files.iter().cloned())
             .collect();
         self.files = all.into_iter().collect();
+        self.session_variables
+            .extend(other.session_variables.iter().cloned());
     }
 }
 
@@ -153,5 +183,10 @@ fn first_changed<'a>(mut files: impl Iterator<Item = &'a RecordedFile>) -> Optio
     let mut recorder = FileRecorder::new("/nowhere".as_ref());
     files
         .find(|file| !recorder.is_unchanged(file))
-        .map(|file| file.path.as_path())
+        .map(|file| &*file.path)
+}
+
+/// Returns `path` as a message names it.
+pub fn name_of(path: &Path) -> String {
+    bench_core::text::sanitise_line(&path.to_string_lossy())
 }

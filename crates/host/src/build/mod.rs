@@ -20,7 +20,7 @@ mod review;
 mod sides;
 mod store;
 mod stored_builds;
-mod surroundings;
+pub mod surroundings;
 mod watched_build;
 mod working_tree;
 

@@ -25,8 +25,8 @@ pub struct RecordedFile {
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum RecordedState {
     Missing,
-    /// It exists, and leads to the second path if that is not empty.
-    Exists(PathKind, #[serde(with = "any_path")] PathBuf),
+    /// It exists, and leads to this path if that is not empty. The flag says that it holds nothing.
+    Exists(PathKind, #[serde(with = "any_path")] PathBuf, bool),
     /// It is a folder whose names have this digest.
     Listing(String),
     /// It is a file with this stamp, and with this digest unless it is too large.
@@ -82,28 +82,29 @@ impl FileRecorder {
         Some(digest)
     }
 
-    fn existing(&self, path: &Path, real: &Path, kind: PathKind) -> RecordedState {
+    fn existing(&self, path: &Path, real: &Path, stamp: FileStamp) -> RecordedState {
         let target = if real == path {
             PathBuf::new()
         } else {
             self.shorten(real)
         };
-        RecordedState::Exists(kind, target)
+        RecordedState::Exists(stamp.kind, target, stamp.is_file() && stamp.size == 0)
     }
 
     /// Records what `access` found. Returns `None` if the access learnt nothing, as a write does.
     pub fn record(&mut self, access: &Access) -> Option<RecordedFile> {
         let path = &access.path;
-        let is_as_found = || FileStamp::of(path) == access.found;
         let state = match (access.kind, access.found) {
             (kind, _) if kind.may_write() || kind == AccessKind::Connect => return None,
             (_, None) => RecordedState::Missing,
             (AccessKind::List, _) => RecordedState::Listing(listing(path)),
-            (kind, Some(stamp)) if kind.reads_content() && stamp.is_file() => match is_as_found() {
-                true => RecordedState::Content(stamp, self.digest(path, stamp)),
-                false => RecordedState::ChangedMeanwhile,
-            },
-            (_, Some(stamp)) => self.existing(path, &access.real, stamp.kind),
+            (kind, Some(found)) if kind.reads_content() && found.is_file() => {
+                match FileStamp::of(path).filter(|now| now.has_content_of(&found)) {
+                    Some(now) => RecordedState::Content(now, self.digest(path, now)),
+                    None => RecordedState::ChangedMeanwhile,
+                }
+            }
+            (_, Some(stamp)) => self.existing(path, &access.real, stamp),
         };
         Some(RecordedFile {
             path: self.shorten(path),
@@ -119,7 +120,7 @@ impl FileRecorder {
             (RecordedState::ChangedMeanwhile, _) | (_, None) => false,
             (RecordedState::Exists(..), Some(now)) => {
                 let real = path.canonicalize().unwrap_or_default();
-                self.existing(&path, &real, now.kind) == file.state
+                self.existing(&path, &real, now) == file.state
             }
             (RecordedState::Listing(digest), _) => listing(&path) == *digest,
             (RecordedState::Content(stamp, digest), Some(now)) => {
@@ -202,6 +203,7 @@ mod tests {
                 "cp file other; ln -sf other link",
                 false,
             ),
+            (AccessKind::Look, "file", ": >file", false),
             (AccessKind::List, "folder", "mkdir folder/__pycache__", true),
             (AccessKind::List, "folder", "touch folder/new", false),
         ] {

@@ -1,5 +1,6 @@
 //! Scans a tree's build files for the names that they mention, to guess before the build which tools
-//! it uses. A side is set up for those: with a venv of its own, or without a compiler's wrapper.
+//! it uses. A side is set up for those: with a venv of its own, without a compiler's wrapper, or with
+//! a variable that other builds do not get.
 
 use anyhow::Result;
 use bench_core::text;
@@ -45,6 +46,10 @@ impl NamesInBuildFiles {
                 texts.push(read(entry.path())?);
             } else if script_file.is_match(&name) {
                 scripts.push((name, entry.into_path()));
+            } else if name.ends_with(".rs") {
+                let source = read(entry.path())?;
+                let variables = bench_core::regex!(r#"env!\(\s*"\w+"#).find_iter(&source);
+                texts.extend(variables.map(|found| found.as_str().to_owned()));
             }
         }
         let mut texts_searched = 0;
@@ -62,6 +67,10 @@ impl NamesInBuildFiles {
             located_programs: lookups.map(|found| found[1].to_owned()).collect(),
             names,
         })
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &str> {
+        self.names.iter().map(String::as_str)
     }
 
     pub fn may_install_for_python(&self) -> bool {

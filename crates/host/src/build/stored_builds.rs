@@ -5,14 +5,14 @@
 use super::compile::SideBuilder;
 use super::plan::BuildPlan;
 use super::store::{self, BuildReceipt, BuildStore, StoreEntry};
-use super::{cache, surroundings};
-use anyhow::{Result, bail};
+use super::{cache, dependencies, surroundings};
+use anyhow::Result;
 use bench_core::model::{PerSide, SideId};
 use bench_core::text;
 use bench_runner::interrupt::Interrupt;
 use bench_runner::isolation::Redirects;
 use std::collections::HashMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// The version of the build store's format, which is part of every entry's key. Raise it when
 /// entries are laid out or built differently.
@@ -32,6 +32,8 @@ pub struct StoredBuilds<'a> {
     reuse_keys: PerSide<String>,
     /// How often each key has been built just now.
     times_built: HashMap<String, usize>,
+    /// A file that has changed under every build of this side. The builds must not be used then.
+    pub changing_file: Option<(SideId, PathBuf)>,
     interrupt: &'a Interrupt,
 }
 
@@ -46,7 +48,7 @@ impl<'a> StoredBuilds<'a> {
         let keys_of = |side| {
             let how = plan
                 .script(side)
-                .map(|it| (surroundings::fingerprint(it.expose()), redirects, shared));
+                .map(|_| (surroundings::fingerprint(), redirects, shared));
             let digest = |what: String| text::digest(format!("{STORE_FORMAT} {what} {how:?}"));
             (
                 digest(plan.fingerprint(side)),
@@ -61,6 +63,7 @@ impl<'a> StoredBuilds<'a> {
             keys,
             reuse_keys,
             times_built: HashMap::new(),
+            changing_file: None,
             interrupt,
         }
     }
@@ -86,16 +89,11 @@ impl<'a> StoredBuilds<'a> {
             return Some(unseen.to_string());
         }
         let changed = if is_new {
-            dependencies.changed_content()
+            dependencies.changed_content().map(dependencies::name_of)
         } else {
-            dependencies.changed_path()
+            dependencies.first_change()
         };
-        changed.map(|path| {
-            format!(
-                "{} has changed",
-                text::sanitise_line(&path.to_string_lossy())
-            )
-        })
+        changed.map(|what| format!("{what} has changed"))
     }
 
     /// Builds every side whose stored build is missing or stale.
@@ -110,7 +108,14 @@ impl<'a> StoredBuilds<'a> {
                     let Some(reason) = self.why_stale(&receipt, were_made_together) else {
                         continue;
                     };
-                    self.announce_rebuild(side, &reason)?;
+                    if self.times_built.get(&receipt.key) >= Some(&MAX_BUILDS_OF_A_SIDE)
+                        && let Some(file) = receipt.metadata.dependencies.changed_content()
+                    {
+                        self.changing_file = Some((side, file.to_owned()));
+                        continue;
+                    }
+                    let title = self.plan.title(side);
+                    tracing::info!("{title}: its stored build is out of date, because {reason}");
                 }
                 self.build(side, &entry).await?;
                 (has_built, were_made_together) = (true, false);
@@ -128,18 +133,6 @@ impl<'a> StoredBuilds<'a> {
                 tracing::info!("{}: already built", self.plan.title(side));
             }
         }
-        Ok(())
-    }
-
-    fn announce_rebuild(&self, side: SideId, reason: &str) -> Result<()> {
-        let title = self.plan.title(side);
-        if self.times_built.get(&self.keys[side]) >= Some(&MAX_BUILDS_OF_A_SIDE) {
-            bail!(
-                "{title}: its build reads a file that keeps changing, so the sides cannot be built \
-                 alike: {reason}. If that does not matter, list it under `shared` in the recipe"
-            );
-        }
-        tracing::info!("{title}: its stored build is out of date, because {reason}");
         Ok(())
     }
 

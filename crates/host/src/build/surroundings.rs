@@ -1,14 +1,16 @@
 //! Describes what a build takes from this machine other than files: the environment and the
 //! hardware. Neither can be watched, so all of it is part of a stored build's key. The variables that
-//! describe only the terminal or the CI job are left out of the key, and so are kept from the build.
+//! describe only the terminal or the CI job are left out of the key, and so are kept from the build,
+//! unless its files name them.
 
+use super::referenced_names::NamesInBuildFiles;
 use anyhow::Result;
 use bench_core::{regex, text};
 use bench_runner::bundle::environment;
 use bench_runner::cleanup::OWNER_VARIABLE;
 use bench_runner::launch::machine;
 use bench_runner::launch::process::ProcessCommand;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::LazyLock;
 
@@ -32,18 +34,10 @@ fn describes_the_session(name: &str) -> bool {
     .is_match(name)
 }
 
-/// Whether the variable `name` is kept from the build command `script`. One that the command
-/// itself names reaches it, unless the shell sets it anew.
-fn is_withheld(name: &str, script: &str) -> bool {
-    let mut named = regex!(r"\$\{?(\w+)").captures_iter(script);
-    let is_named = named.any(|found| &found[1] == name) && !["_", "SHLVL", "PWD"].contains(&name);
-    describes_the_session(name) && !is_named
-}
-
-/// Returns a digest of the hardware, and of every variable that reaches the build command `script`.
-pub fn fingerprint(script: &str) -> String {
+/// Returns a digest of the hardware, and of every variable that reaches all builds.
+pub fn fingerprint() -> String {
     let reaches_build = |name: &str| {
-        !is_withheld(name, script)
+        !describes_the_session(name)
             && !environment::ignores(name)
             && ![AGENT_VARIABLE, OWNER_VARIABLE].contains(&name)
     };
@@ -59,14 +53,31 @@ pub fn fingerprint(script: &str) -> String {
     text::digest(format!("{} {variables:?}", *HARDWARE))
 }
 
-/// Removes from `command`, which runs `script` in the store entry `entry`, the variables that the
-/// fingerprint leaves out. The ssh agent stays within reach, under a name that never changes.
-pub fn withhold_session(command: &mut ProcessCommand, script: &str, entry: &Path) -> Result<()> {
-    let names = std::env::vars_os().map(|(name, _)| name);
-    let withheld = names.filter(|name| is_withheld(&name.to_string_lossy(), script));
+pub fn digest_of_variable(name: &str) -> String {
+    text::digest(format!("{:?}", std::env::var_os(name)))
+}
+
+/// Removes from `command`, which builds in the store entry `entry`, the variables that the
+/// fingerprint leaves out, unless they are among `names`. Returns those, with digests of their
+/// values. The ssh agent stays within reach, under a name that never changes.
+pub(super) fn withhold_session(
+    command: &mut ProcessCommand,
+    names: &NamesInBuildFiles,
+    entry: &Path,
+) -> Result<BTreeSet<(String, String)>> {
+    let is_passed_on = |name: &&str| {
+        describes_the_session(name) && !["_", "SHLVL", "PWD", "PS1", "TERM"].contains(name)
+    };
+    let passed_on = Vec::from_iter(names.all().filter(is_passed_on));
+    let is_withheld = |name: &str| describes_the_session(name) && !passed_on.contains(&name);
+    let withheld = std::env::vars_os().filter(|(name, _)| is_withheld(&name.to_string_lossy()));
     command
         .environment
-        .extend(withheld.map(|name| (name, None)));
+        .extend(withheld.map(|(name, _)| (name, None)));
+    // Tools such as tput fail without a kind of terminal.
+    command
+        .environment
+        .push(("TERM".into(), Some("xterm".into())));
     let link = entry.join("agent");
     if let Some(socket) = std::env::var_os(AGENT_VARIABLE).filter(|it| !it.is_empty()) {
         std::os::unix::fs::symlink(socket, &link)?;
@@ -74,5 +85,8 @@ pub fn withhold_session(command: &mut ProcessCommand, script: &str, entry: &Path
     command
         .environment
         .push((AGENT_VARIABLE.into(), Some(link.into())));
-    Ok(())
+    Ok(passed_on
+        .into_iter()
+        .map(|name| (name.to_owned(), digest_of_variable(name)))
+        .collect())
 }

@@ -52,8 +52,8 @@ pub enum WatchedBuildOutcome {
     Seen(BuildObservations),
     /// The build tried to write where it must not.
     Denied(Violation),
-    /// The build ran this program, which cannot work while it is watched.
-    NeedsPrivileges(PathBuf),
+    /// Being watched may have changed what the build did, in this way.
+    Disturbed(String),
     /// Compiler output was reused, and the build has since turned out to differ in a way that may
     /// have affected it.
     ReusedWrongly,
@@ -90,15 +90,15 @@ impl WatchedBuild {
         })
     }
 
-    /// Call this when the build has ended, whether or not it has succeeded.
-    pub fn finish(mut self) -> Result<WatchedBuildOutcome> {
+    /// Call this when the build has ended.
+    pub fn finish(mut self, has_failed: bool) -> Result<WatchedBuildOutcome> {
         let mut footprint = self.watch.finish();
         if let Some(access) = &footprint.denied {
             let kind = ViolationKind::Written(self.zones.of(&access.real));
             return Ok(WatchedBuildOutcome::Denied(kind.at(&access.real)));
         }
-        if let Some(program) = footprint.privileged_program() {
-            return Ok(WatchedBuildOutcome::NeedsPrivileges(program.to_owned()));
+        if let Some(cause) = footprint.disturbance(has_failed) {
+            return Ok(WatchedBuildOutcome::Disturbed(cause));
         }
         let entry = &self.entry;
         let mut recorder = FileRecorder::new(entry);

@@ -9,6 +9,7 @@ use super::redirect::Redirects;
 use super::shared_files::{self, OtherSideUses};
 use super::violation::{Violation, ViolationKind};
 use super::zones::ZoneMap;
+use super::{likeness, prebuilt};
 use crate::bundle::python::SidePhase;
 use crate::bundle::side_folder;
 use crate::launch::process::ProcessCommand;
@@ -41,7 +42,7 @@ pub struct IsolationChecker<'a> {
     manifest: &'a BundleManifest,
     changes: ChangedFiles<'a>,
     pub zones: PerSide<ZoneMap>,
-    /// Whether a variable that may name a cache is redirected when nothing reads any changed file.
+    /// Whether a variable that may name a cache is redirected, although it may name data.
     pub guesses_at_caches: bool,
     /// What each side's build did. It is `None` if the build was not watched.
     builds: PerSide<Option<FileUses>>,
@@ -95,6 +96,26 @@ impl<'a> IsolationChecker<'a> {
         })
     }
 
+    /// Takes the file at `path` for part of a cache, because it changes whenever `build` uses it, as
+    /// ccache's files do. Returns the violation if that has added a redirect.
+    pub fn redirect_as_a_cache(
+        &mut self,
+        build: &ObservedSide,
+        path: &Path,
+        redirects: &mut Redirects,
+    ) -> Option<Violation> {
+        let zones = &mut self.zones[build.side];
+        let evidence = SideEvidence {
+            folder: zones.side().to_owned(),
+            phase: SidePhase::Build,
+            uses: build.uses,
+            changes: &self.changes,
+            suspects: Vec::new(),
+        };
+        let violation = ViolationKind::MaybeInWarmCache.at(&path.canonicalize().ok()?);
+        (redirects.add_for(&violation, (&evidence, build.command), zones)).then_some(violation)
+    }
+
     /// Judges the `observed` sides, and adds to `redirects` any that may end a violation.
     pub fn review(
         &mut self,
@@ -146,25 +167,18 @@ impl<'a> IsolationChecker<'a> {
             let own = (&self.manifest.sides[side], uses, build);
             let mut violations = shared_files::made_by_others(own, &others, &ledger, zones);
             violations.extend(foreign_code::find(&evidence, zones));
-            if is_a_launch && !others.is_empty() {
-                violations.extend(foreign_code::in_warm_caches(&evidence));
-            }
-            if is_a_launch && !self.changes.paths.is_empty() {
-                violations.extend(foreign_code::compiled_elsewhere(
-                    &evidence,
-                    is_any_change_read,
-                ));
-            }
-            let is_a_guess = |it: &mut Violation| it.kind == ViolationKind::MaybeInWarmCache;
-            let guesses = Vec::from_iter(violations.extract_if(.., is_a_guess));
-            let is_unexplained =
-                violations.is_empty() && !is_any_change_read && !self.changes.paths.is_empty();
-            let to_redirect = if is_unexplained && self.guesses_at_caches {
-                &guesses
-            } else {
-                &violations
-            };
-            for violation in to_redirect.iter().take(MAX_VIOLATIONS_TO_REDIRECT) {
+            let has_built = |path: &Path| build.is_none_or(|it| it.has_read_in_tree(path));
+            let may_guess = is_a_launch
+                && self.guesses_at_caches
+                && violations.is_empty()
+                && !others.is_empty();
+            let mut guesses =
+                Vec::from_iter(foreign_code::in_warm_caches(&evidence).filter(|_| may_guess));
+            let is_unexplained = !is_any_change_read && !self.changes.paths.is_empty();
+            guesses.retain(|it| is_unexplained || likeness::is_native_code(&it.path));
+            violations.extend(prebuilt::find(&evidence, has_built, is_any_change_read));
+            let to_redirect = guesses.iter().chain(&violations);
+            for violation in to_redirect.take(MAX_VIOLATIONS_TO_REDIRECT) {
                 if redirects.add_for(violation, (&evidence, command), zones) {
                     redirected.get_or_insert(violation.clone());
                 }

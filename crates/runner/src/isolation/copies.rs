@@ -4,7 +4,7 @@
 use super::file_uses::FileUse;
 use super::foreign_code::SideEvidence;
 use super::likeness::{self, have_the_same_bytes};
-use super::namesakes::OwnNamesakes;
+use super::namesakes::{self, OwnNamesakes};
 use super::violation::{Violation, ViolationKind};
 use super::zones;
 use crate::bundle::TREE;
@@ -28,6 +28,8 @@ pub fn find(side: &SideEvidence, namesakes: &OwnNamesakes) -> Vec<Violation> {
                 let own = modules.original_of(side, folder, module)?;
                 ViolationKind::InstalledPackage(Path::new(TREE).join(own))
             }
+            // Some projects, such as tomli, have been taken into Python's standard library.
+            None if zones::is_in_pythons_library(&file.path) => return None,
             None => {
                 let own = changed_original(side, file)
                     .or_else(|| changed_entry_point(side, file))
@@ -49,7 +51,13 @@ fn changed_original<'a>(side: &SideEvidence<'a>, file: &FileUse) -> Option<&'a P
         .size;
     let differs_from_own = |changed: &&Path| {
         let own = side.tree().join(changed);
-        own.is_file() && !have_the_same_bytes(copy, &own)
+        // A build may prefer the distribution's copy of a library to the one that the tree vendors.
+        let is_vendored =
+            regex!(r"(?i)(^|/)(third.?party|3rd.?party|vendor\w*|extern\w*|deps|compat|contrib)/")
+                .is_match(&changed.to_string_lossy());
+        own.is_file()
+            && !have_the_same_bytes(copy, &own)
+            && !(is_vendored && zones::is_packaged(copy))
     };
     let is_another_sides = |changed: &&Path| {
         let is_telling = size >= MIN_TELLING_BYTES
@@ -87,7 +95,11 @@ fn built_original<'a>(
     file: &FileUse,
     namesakes: &'a OwnNamesakes,
 ) -> Option<&'a Path> {
+    // Like the system's libraries, conda's are judged by who loads them.
+    let is_condas_library = namesakes::is_a_library(file)
+        && (file.path.ancestors().nth(2)).is_some_and(zones::is_environment);
     let may_be_a_copy = matches!(side.phase, SidePhase::Run)
+        && !is_condas_library
         && !file.was_written
         && !zones::is_packaged(&file.path);
     let same_name = namesakes
@@ -102,8 +114,15 @@ fn built_original<'a>(
             && (side.changes.versions(built))
                 .any(|it| it != own && it.exists() && !have_the_same_bytes(&it, &own))
             && !have_the_same_bytes(&file.path, &own)
-            && is_a_revision_of_any(side, &file.path, built)
+            && (is_packed(&file.path) || is_a_revision_of_any(side, &file.path, built))
     })
+}
+
+/// Whether the file is compressed by gzip, zip, xz or zstd, so that only its name tells what it is.
+fn is_packed(path: &Path) -> bool {
+    [b"\x1f\x8b", b"PK", b"\xfd7", b"\x28\xb5"]
+        .iter()
+        .any(|it| likeness::start_of(path, 2) == *it)
 }
 
 /// Returns the project file that no longer declares the function which the installed command `file`

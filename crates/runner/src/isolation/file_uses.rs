@@ -42,6 +42,12 @@ pub struct FileUse {
     pub was_sought: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub was_written: bool,
+    /// It was opened for update, which no guard can judge beforehand, and its content has changed.
+    #[serde(skip_serializing_if = "is_default")]
+    pub was_changed_in_place: bool,
+    /// It was not empty when it was read, as a lock is.
+    #[serde(skip)]
+    pub had_content: bool,
     /// It was written, and did not exist before.
     #[serde(skip)]
     pub is_new: bool,
@@ -108,6 +114,15 @@ impl FileUses {
             BTreeSet::new(),
         );
         for (order, access) in footprint.accesses.iter().enumerate() {
+            if access.path != access.real && !access.kind.may_write() {
+                // Following a link that was written outside the side is reading that link.
+                for link in access.path.ancestors() {
+                    if let Some(link) = files.get_mut(link).filter(|it| it.was_written) {
+                        link.readers.insert(access.program.display().to_string());
+                        link.had_content = true;
+                    }
+                }
+            }
             let paths = match access.kind {
                 AccessKind::Look | AccessKind::List | AccessKind::Remove => continue,
                 AccessKind::Connect => {
@@ -119,7 +134,9 @@ impl FileUses {
                     continue;
                 }
                 AccessKind::MakeFolder if access.found.is_some() => continue,
-                AccessKind::Update if FileStamp::of(&access.real) == access.found => continue,
+                AccessKind::Update | AccessKind::Append if !access.has_changed_the_file() => {
+                    continue;
+                }
                 // A cache is often filled in a temporary folder, which is then renamed.
                 AccessKind::Replace if !access.real.starts_with(side) => files_at(&access.real),
                 // A symbolic link in the tree was used too, and not only what it leads to.
@@ -137,6 +154,7 @@ impl FileUses {
                 if !access.kind.reads_content() {
                     file.is_new |= !file.was_written && access.found.is_none();
                     file.was_written = true;
+                    file.was_changed_in_place |= access.kind == AccessKind::Update && !file.is_new;
                     file.is_download = downloads.is_download(access);
                 } else if access.found.is_none() {
                     file.was_sought = true;
@@ -145,6 +163,7 @@ impl FileUses {
                         file.spelling = access.path.clone();
                     }
                     file.readers.insert(access.program.display().to_string());
+                    file.had_content |= access.found.is_some_and(|it| it.size > 0);
                     file.was_executed |= access.kind == AccessKind::Execute;
                     file.was_read_first |= !file.was_written;
                     file.was_read_after_writing |= file.was_written;

@@ -6,12 +6,11 @@ use super::file_uses::{FileUse, FileUses};
 use super::namesakes::OwnNamesakes;
 use super::violation::{Violation, ViolationKind};
 use super::zones::{self, Zone, ZoneMap};
-use super::{copies, likeness, namesakes};
+use super::{copies, likeness, namesakes, write_guard};
 use crate::bundle::TREE;
 use crate::bundle::build_site::{self, BuildSite};
 use crate::bundle::python::SidePhase;
 use crate::watch::FileStamp;
-use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use walkdir::{DirEntry, WalkDir};
 
@@ -67,12 +66,8 @@ impl<'a> SideEvidence<'a> {
 
     /// Whether `path` lies in a folder that the program made sure to exist, as it does for a cache.
     pub fn is_in_a_cache(&self, path: &Path) -> bool {
-        let is_for_everyone = |folder: &Path| {
-            use std::os::unix::fs::MetadataExt;
-            folder.metadata().is_ok_and(|it| it.mode() & 0o1000 != 0)
-        };
         let mut folders = path.ancestors().skip(1).take(3);
-        folders.any(|it| self.uses.ensured_folders.contains(it) && !is_for_everyone(it))
+        folders.any(|it| self.uses.ensured_folders.contains(it) && !zones::is_for_everyone(it))
     }
 }
 
@@ -95,9 +90,12 @@ pub fn find(side: &SideEvidence, zones: &mut ZoneMap) -> Vec<Violation> {
     });
     found.extend(copies);
     found.extend(lfs_pointers(side));
-    let written = side.uses.outside().filter(|it| it.was_written);
-    let inputs = written.filter(|it| zones.of(&it.path) == Zone::Inputs);
-    found.extend(inputs.map(|it| ViolationKind::Written(Zone::Inputs).at(&it.path)));
+    for file in side.uses.outside().filter(|it| it.was_changed_in_place) {
+        let zone = zones.of(&file.path);
+        if write_guard::is_off_limits(&file.path, &zone, &side.folder) {
+            found.push(ViolationKind::Written(zone).at(&file.path));
+        }
+    }
     found
 }
 
@@ -163,46 +161,6 @@ pub fn in_warm_caches(side: &SideEvidence) -> impl Iterator<Item = Violation> {
             && side.is_in_a_cache(&file.path)
             && !zones::is_in_a_marked_cache(&file.path)
     };
-    let violation = |(file, _): &(&FileUse, Zone)| match likeness::is_native_code(&file.path) {
-        true => ViolationKind::InWarmCache.at(&file.path),
-        false => ViolationKind::MaybeInWarmCache.at(&file.path),
-    };
-    side.suspects.iter().filter(is_cached).map(violation)
-}
-
-/// Looks for native code that was built from the project beforehand, as by hand in the checkout.
-/// Looking beyond the checkout is worth its time only if the launch uses nothing of the change:
-/// no changed file, and no native code of the side's.
-pub fn compiled_elsewhere(side: &SideEvidence, is_any_change_read: bool) -> Option<Violation> {
-    let is_compiled_from_a_change = |path: &Path| {
-        let names = likeness::source_names(path);
-        if !names
-            .iter()
-            .any(|it| side.changes.named_like(it.as_ref()).next().is_some())
-        {
-            return false;
-        }
-        let own_names = side
-            .own_files()
-            .map(|it| it.file_name().to_string_lossy().into_owned());
-        let in_tree: HashSet<String> = own_names.filter(|it| names.contains(it)).collect();
-        2 * in_tree.len() >= names.len()
-    };
-    let is_in_the_tree_too = |path: &Path, root: &Path| {
-        path.strip_prefix(root)
-            .is_ok_and(|it| side.tree().join(it).exists())
-    };
-    let mut changes = side.changes.paths.iter();
-    let uses_the_change = changes.any(|it| side.uses.has_read_in_tree(it))
-        || (is_any_change_read && !namesakes::programs_with_own_code(side).is_empty());
-    let is_built_beforehand = |(file, zone): &&(&FileUse, Zone)| match zone {
-        Zone::Installed | Zone::Elsewhere if uses_the_change => false,
-        Zone::Installed if !file.was_executed && !file.path.starts_with("/usr/local") => false,
-        _ if !likeness::is_native_code(&file.path) => false,
-        Zone::Checkout(root) if is_in_the_tree_too(&file.path, root) => false,
-        Zone::Checkout(_) if file.was_executed && !is_any_change_read => true,
-        _ => is_compiled_from_a_change(&file.path),
-    };
-    let (file, _) = side.suspects.iter().find(is_built_beforehand)?;
-    Some(ViolationKind::CompiledElsewhere.at(&file.path))
+    let cached = side.suspects.iter().filter(is_cached);
+    cached.map(|(file, _)| ViolationKind::MaybeInWarmCache.at(&file.path))
 }

@@ -11,10 +11,13 @@ use std::path::{Path, PathBuf};
 /// The name of the file in a bundle's root that names an input which a launch has changed.
 const CHANGED_MARKER: &str = ".input-changed";
 
-/// The sizes and modification times of the inputs under a folder, at one moment.
+/// The size and the modification time of each input, by its path in the inputs' folder.
+type InputStamps = BTreeMap<PathBuf, (u64, i64)>;
+
+/// The inputs under a folder at one moment.
 pub struct InputsSnapshot {
     root: PathBuf,
-    files: BTreeMap<PathBuf, (u64, i64)>,
+    files: InputStamps,
 }
 
 impl InputsSnapshot {
@@ -37,10 +40,23 @@ impl InputsSnapshot {
     /// Returns an input that has changed since, and marks the inputs as spoilt if there is one.
     pub fn changed_input(&self) -> Option<&Path> {
         let now = InputsSnapshot::take(&self.root).files;
-        let (path, _) = self
-            .files
-            .iter()
-            .find(|(path, was)| now.get(*path) != Some(was))?;
+        // SQLite keeps changes in a file beside the database, which is empty if there are none.
+        // Readers make and remove that file too, and rewrite an index to it.
+        let pending_changes = |files: &InputStamps, path: &Path| {
+            let mut journal = path.as_os_str().to_owned();
+            journal.push("-wal");
+            let journal = files.get(Path::new(&journal));
+            journal.copied().filter(|(size, _)| *size > 0)
+        };
+        let is_bookkeeping = |path: &Path| {
+            let name = path.as_os_str().as_encoded_bytes();
+            name.ends_with(b"-shm") || name.ends_with(b"-wal")
+        };
+        let path = self.files.keys().find(|path| {
+            !is_bookkeeping(path)
+                && (now.get(*path) != self.files.get(*path)
+                    || pending_changes(&now, path) != pending_changes(&self.files, path))
+        })?;
         let _ = std::fs::write(
             self.root.join(CHANGED_MARKER),
             path.as_os_str().as_encoded_bytes(),

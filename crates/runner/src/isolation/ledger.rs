@@ -4,7 +4,7 @@
 use super::file_uses::FileUses;
 use super::zones::{Zone, ZoneMap};
 use crate::bundle::python::SidePhase;
-use crate::watch::{FileStamp, PathKind, any_path};
+use crate::watch::{FileStamp, PathKind, any_path, digest_of_small_file};
 use bench_core::model::Side;
 use bench_core::{folders, text};
 use serde::{Deserialize, Serialize};
@@ -24,10 +24,21 @@ static UNSAVED: Mutex<Option<Vec<u8>>> = Mutex::new(None);
 struct LedgerEntry {
     #[serde(with = "any_path")]
     path: PathBuf,
-    /// The file as the side left it. The entry no longer applies once anything else has written it.
     stamp: FileStamp,
+    digest: Option<u128>,
     maker: String,
     is_from_a_build: bool,
+}
+
+impl LedgerEntry {
+    /// Whether the file still holds what the side left in it. A cache may touch what it serves.
+    fn is_current(&self) -> bool {
+        let has_the_bytes =
+            || self.digest.is_some() && digest_of_small_file(&self.path) == self.digest;
+        FileStamp::of_link(&self.path).is_some_and(|now| {
+            now.has_content_of(&self.stamp) || (now.size == self.stamp.size && has_the_bytes())
+        })
+    }
 }
 
 /// The files on this machine that sides have written outside their folders.
@@ -42,10 +53,6 @@ pub fn maker_id(side: &Side) -> String {
         side.variant.exposed(),
         side.build
     ))
-}
-
-fn stamp_of(path: &Path) -> Option<FileStamp> {
-    path.symlink_metadata().ok().map(FileStamp::from)
 }
 
 impl OutsideWritesLedger {
@@ -74,8 +81,9 @@ impl OutsideWritesLedger {
         let new = Vec::from_iter(written.filter_map(|file| {
             Some(LedgerEntry {
                 path: file.path.clone(),
-                stamp: stamp_of(&file.path)
+                stamp: FileStamp::of_link(&file.path)
                     .filter(|it| it.kind != PathKind::Folder && it.size > 0)?,
+                digest: digest_of_small_file(&file.path),
                 maker: maker.clone(),
                 is_from_a_build: matches!(phase, SidePhase::Build),
             })
@@ -84,7 +92,7 @@ impl OutsideWritesLedger {
             return;
         }
         let mut entries = OutsideWritesLedger::load().0;
-        entries.retain(|path, entry| stamp_of(path) == Some(entry.stamp));
+        entries.retain(|_, entry| entry.is_current());
         entries.extend(new.into_iter().map(|it| (it.path.clone(), it)));
         let json = serde_json::to_vec(&Vec::from_iter(entries.values())).expect("plain data");
         let saved = folders::replace_file(&folders::cache().join(FILE_NAME), &json);
@@ -95,7 +103,7 @@ impl OutsideWritesLedger {
     /// Returns in which phase `path` was written, if that was by another revision than `side`.
     pub(super) fn written_by_another(&self, path: &Path, side: &Side) -> Option<SidePhase> {
         let entry = self.0.get(path)?;
-        let applies = entry.maker != maker_id(side) && stamp_of(path) == Some(entry.stamp);
+        let applies = entry.maker != maker_id(side) && entry.is_current();
         applies.then_some(match entry.is_from_a_build {
             true => SidePhase::Build,
             false => SidePhase::Run,

@@ -1,8 +1,6 @@
 //! Compares files by their content, to tell a copy of the project's file from another that merely
 //! has the same name. A copy may be of an older revision, so it need not be identical.
 
-use elf::ElfStream;
-use elf::endian::AnyEndian;
 use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
@@ -17,6 +15,10 @@ const MIN_STRING_BYTES: usize = 10;
 /// How the lines begin that unrelated source files have in common: comments, imports and guards.
 const BOILERPLATE: [&str; 9] = [
     "//", "/*", "*", "# ", "#!", "#include", "#pragma", "#endif", "import ",
+];
+
+const DATA_EXTENSIONS: [&str; 12] = [
+    "json", "jsonl", "csv", "tsv", "txt", "yaml", "yml", "toml", "xml", "dat", "log", "md",
 ];
 
 pub fn is_native_code(path: &Path) -> bool {
@@ -65,6 +67,13 @@ pub fn have_the_same_bytes(one: &Path, other: &Path) -> bool {
 /// Whether `copy` seems to be some revision of the side's file `own`. Text must share half of its
 /// lines, whatever their numbers, and native code a third of its strings.
 pub fn is_a_revision_of(copy: &Path, own: &Path) -> bool {
+    // Files of data look alike whenever they have the same layout.
+    if copy
+        .extension()
+        .is_some_and(|it| DATA_EXTENSIONS.iter().any(|data| it == *data))
+    {
+        return false;
+    }
     let is_native = is_native_code(copy);
     let [copy, own] = [copy, own].map(|it| pieces(&start_of(it, MAX_COMPARED_BYTES), is_native));
     let common = copy.intersection(&own).count();
@@ -81,7 +90,11 @@ fn pieces(bytes: &[u8], is_native: bool) -> HashSet<Vec<u8>> {
     let runs = bytes.split(|byte| !byte.is_ascii_graphic() && !b" \t".contains(byte));
     let is_telling = |run: &&[u8]| match is_native {
         true => run.len() >= MIN_STRING_BYTES && 2 * lower_case_count(run) > run.len(),
-        false => run.len() > 3 && !BOILERPLATE.iter().any(|it| run.starts_with(it.as_bytes())),
+        false => {
+            run.len() > 3
+                && run.iter().any(u8::is_ascii_alphabetic)
+                && !BOILERPLATE.iter().any(|it| run.starts_with(it.as_bytes()))
+        }
     };
     let without_digits = |run: &[u8]| {
         run.iter()
@@ -97,37 +110,6 @@ fn pieces(bytes: &[u8], is_native: bool) -> HashSet<Vec<u8>> {
 
 fn lower_case_count(bytes: &[u8]) -> usize {
     bytes.iter().filter(|it| it.is_ascii_lowercase()).count()
-}
-
-/// Returns the names of the source files that an ELF file was compiled from, as far as its symbol
-/// table tells. The C runtime's own are left out.
-pub fn source_names(path: &Path) -> HashSet<String> {
-    let read = || {
-        let mut elf = ElfStream::<AnyEndian, _>::open_stream(File::open(path).ok()?).ok()?;
-        let (symbols, names) = elf.symbol_table().ok()??;
-        let files = symbols
-            .iter()
-            .filter(|it| it.st_symtype() == elf::abi::STT_FILE);
-        let names = files.filter_map(|it| names.get(it.st_name as usize).ok()?.rsplit('/').next());
-        let is_the_projects =
-            |name: &&str| !name.is_empty() && !name.contains("crt") && !name.ends_with(".o");
-        Some(
-            names
-                .filter(is_the_projects)
-                .map(without_nvcc_decoration)
-                .collect(),
-        )
-    };
-    read().unwrap_or_default()
-}
-
-/// Turns the name of nvcc's intermediate file, such as `tmpxft_0001_0000-6_add.cudafe1.cpp`, into
-/// that of its source.
-fn without_nvcc_decoration(name: &str) -> String {
-    match bench_core::regex!(r"^tmpxft_\w+-\d+_([^.]+)\.").captures(name) {
-        Some(found) => format!("{}.cu", &found[1]),
-        None => name.to_owned(),
-    }
 }
 
 #[cfg(test)]

@@ -27,7 +27,7 @@ fn library_name(name: &[u8]) -> Option<&[u8]> {
     library.or(name.strip_suffix(b".a"))
 }
 
-fn is_a_library(file: &FileUse) -> bool {
+pub fn is_a_library(file: &FileUse) -> bool {
     let name = file.spelling().file_name().unwrap_or_default();
     !file.was_executed && library_name(name.as_encoded_bytes()).is_some()
 }
@@ -92,7 +92,12 @@ pub fn programs_with_own_code(side: &SideEvidence) -> HashSet<String> {
     for file in side.uses.own().filter(|it| it.was_read()) {
         let path = side.folder.join(&file.path);
         let may_be_code = file.was_executed || file.path.to_string_lossy().contains(".so");
-        match may_be_code && likeness::is_native_code(&path) {
+        // A side's venv links to the user's Python.
+        let is_inside = || {
+            path.canonicalize()
+                .is_ok_and(|it| it.starts_with(&side.folder))
+        };
+        match may_be_code && is_inside() && likeness::is_native_code(&path) {
             true if file.was_executed => programs.extend([path.display().to_string()]),
             true => programs.extend(file.readers.iter().cloned()),
             false => {}
@@ -126,14 +131,17 @@ fn stands_in_for(side: &SideEvidence, file: &FileUse, own: &Path) -> bool {
     is_all_that_ran || likeness::is_a_revision_of(&file.path, &own_path)
 }
 
+pub fn was_linked(file: &FileUse) -> bool {
+    let linker = regex!(r"(/|-)(ld|ld\.\w+|lld|mold|nvlink)(-[\d.]+)?$");
+    file.readers.iter().any(|it| linker.is_match(it))
+}
+
 /// Returns the side's library in whose place a linker took `file`.
 fn unlinked_library<'o>(
     side: &SideEvidence,
     file: &FileUse,
     namesakes: &'o [PathBuf],
 ) -> Option<&'o PathBuf> {
-    let linker = regex!(r"(/|-)(ld|ld\.\w+|lld|mold|nvlink)(-[\d.]+)?$");
-    let was_linked = |file: &FileUse| file.readers.iter().any(|it| linker.is_match(it));
     // A linker loads libraries for its own sake too, but by names that end in a version.
     let was_asked_for = file
         .spelling()

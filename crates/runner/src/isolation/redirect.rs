@@ -12,6 +12,7 @@ use crate::watch::FileStamp;
 use anyhow::Result;
 use bench_core::model::Finding;
 use bench_core::{folders, text, words};
+use bench_read::recipe::Recipe;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 use std::ffi::OsString;
@@ -60,22 +61,33 @@ impl Redirect {
 }
 
 impl Redirects {
-    /// Reads the redirects that were saved at `path`, without those that the recipe has since
-    /// declared to be needless.
-    pub fn load(path: &Path, zones: &ZoneMap) -> Redirects {
+    /// Returns a digest of what these redirects were found for: the recipe's commands, and the values
+    /// of the variables. With any others they may be needless, or even in the way.
+    fn circumstances(&self, recipe: &Recipe) -> String {
+        let values = Vec::from_iter(self.0.iter().map(|it| std::env::var_os(&it.variable)));
+        let Recipe {
+            build,
+            run,
+            shared_paths,
+            ..
+        } = recipe;
+        text::digest(format!("{build:?} {run:?} {shared_paths:?} {values:?}"))
+    }
+
+    /// Reads the redirects that were saved at `path`, if they still apply.
+    pub fn load(path: &Path, recipe: &Recipe) -> Redirects {
         let json = std::fs::read(path).unwrap_or_default();
-        let mut redirects: Redirects = serde_json::from_slice(&json).unwrap_or_default();
-        redirects
-            .0
-            .retain(|it| !zones.is_declared(it.from.as_ref()) && Path::new(&it.from).exists());
+        let (saved_in, mut redirects): (String, Redirects) =
+            serde_json::from_slice(&json).unwrap_or_default();
+        let still_apply = saved_in == redirects.circumstances(recipe);
+        (redirects.0).retain(|it| still_apply && Path::new(&it.from).exists());
         redirects
     }
 
     /// Saves the redirects, so that the next comparison need not find them again.
-    pub fn save(&self, path: &Path) {
-        if let Err(error) =
-            folders::replace_file(path, &serde_json::to_vec(self).expect("plain data"))
-        {
+    pub fn save(&self, path: &Path, recipe: &Recipe) {
+        let json = serde_json::to_vec(&(self.circumstances(recipe), self)).expect("plain data");
+        if let Err(error) = folders::replace_file(path, &json) {
             tracing::debug!("{error:#}");
         }
     }
@@ -121,7 +133,7 @@ impl Redirects {
                 )]
             }
             InCheckout => into_tree(file.spelling(), side, command, zones),
-            MadeByBuild(_) | MadeByLaunch(_) | InWarmCache | MaybeInWarmCache => {
+            MadeByBuild(_) | MadeByLaunch(_) | MaybeInWarmCache => {
                 Vec::from_iter(to_empty_folder(file.spelling(), side, command))
             }
             CopyOfChangedFile(_) if side.is_in_a_cache(&file.path) => {

@@ -8,9 +8,9 @@ use super::violation::{Violation, ViolationKind};
 use super::zones::{Zone, ZoneMap};
 use crate::bundle::environment;
 use crate::bundle::python::SidePhase;
-use crate::watch::FileStamp;
+use crate::watch::{FileStamp, PathKind};
 use bench_core::model::{Side, SideId};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 /// What another side did with files, in its build or in its launch.
 pub struct OtherSideUses<'a> {
@@ -19,14 +19,16 @@ pub struct OtherSideUses<'a> {
     pub uses: &'a FileUses,
 }
 
-/// Whether a side may learn anything about another from the file at `path`.
-fn can_cross_over(path: &Path, zones: &mut ZoneMap) -> bool {
+/// Whether a side may learn anything about another from `file`.
+fn can_cross_over(file: &FileUse, zones: &mut ZoneMap) -> bool {
+    let path = &file.path;
     let is_cargos_bookkeeping = path.parent() == Some(&environment::cargo_home());
     let is_shared = matches!(
         zones.of(path),
         Zone::Elsewhere | Zone::Checkout(_) | Zone::Installed
     );
-    let is_a_lock = || FileStamp::of(path).is_some_and(|it| it.size == 0 || !it.is_file());
+    let is_empty = |it: FileStamp| it.size == 0 || it.kind == PathKind::Folder;
+    let is_a_lock = || !file.had_content && FileStamp::of_link(path).is_some_and(is_empty);
     is_shared && !is_cargos_bookkeeping && !is_a_lock()
 }
 
@@ -57,7 +59,7 @@ pub fn made_by_others(
             (maker, SidePhase::Build) => ViolationKind::MadeByBuild(maker),
             (maker, SidePhase::Run) => ViolationKind::MadeByLaunch(maker),
         };
-        (file.path.symlink_metadata().is_ok() && can_cross_over(&file.path, zones))
+        (file.path.symlink_metadata().is_ok() && can_cross_over(file, zones))
             .then(|| kind.at(&file.path))
     };
     let used = uses
@@ -80,6 +82,8 @@ pub fn scratch_files<'a>(
     let used = launch
         .outside()
         .filter(|it| it.was_written && !it.is_download && (it.was_read() || it.was_sought));
-    let paths = used.filter(is_written_by_another).map(|it| it.path.clone());
-    paths.filter(|it| can_cross_over(it, zones)).collect()
+    let shared = used
+        .filter(is_written_by_another)
+        .filter(|it| can_cross_over(it, zones));
+    shared.map(|it| it.path.clone()).collect()
 }

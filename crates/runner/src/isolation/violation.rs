@@ -32,10 +32,8 @@ pub enum ViolationKind {
     CopyOfChangedFile(PathBuf),
     /// It was compiled from the project's sources, and not by the side.
     CompiledElsewhere,
-    /// It is code in a cache, which was filled before this run.
-    InWarmCache,
-    /// It lies in such a cache and is no native code, so it may as well be data. This leads to a
-    /// redirect where one is possible, and never to a refusal.
+    /// It lies in what may be a cache that was filled before this run. This leads to a redirect where
+    /// one is possible, and never to a refusal.
     MaybeInWarmCache,
     /// This side, or one of an earlier comparison, wrote it in its build.
     MadeByBuild(Option<SideId>),
@@ -123,14 +121,15 @@ impl fmt::Display for Violation {
             ),
             CopyOfChangedFile(own) => format!(
                 "{foreign}: it is a copy of {}, in which the sides differ. Use the one in the tree. \
-                 If this is a cache, keep it under $HOME, which each side has to itself",
+                 If this is data, list it under `inputs`. If it is a cache, keep it under $HOME, \
+                 which each side has to itself",
                 in_tree(own)
             ),
             CompiledElsewhere => format!(
                 "{foreign}: it was built beforehand. Have the recipe's build make it, and name it \
-                 by a path relative to the tree"
+                 by a path relative to the tree. If it is cached, keep the cache under $HOME"
             ),
-            InWarmCache | MaybeInWarmCache => format!(
+            MaybeInWarmCache => format!(
                 "{foreign}: it lies in a cache that was filled before this run. {keep_inside}"
             ),
             NotRewritten => format!(

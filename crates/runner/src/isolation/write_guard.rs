@@ -43,37 +43,54 @@ impl WriteGuard {
         // Opening a file for update often changes nothing, as with a lock or a database.
         let surely_writes = access.kind != AccessKind::Update || access.found.is_none();
         match zone {
-            Zone::Own | Zone::Downloads | Zone::Declared => false,
             Zone::OtherSide | Zone::UserGit => true,
-            Zone::Inputs => surely_writes,
-            Zone::Checkout(root) => {
-                let inside = path.strip_prefix(root).unwrap_or(path);
-                let is_the_projects = self.zones.side().join(TREE).join(inside).is_file();
-                surely_writes && access.found.is_some() && is_the_projects
-            }
-            Zone::Installed => surely_writes && changes_installed_software(access),
+            Zone::Installed if access.found.is_none() && is_a_cache_in_a_package(path) => false,
+            Zone::Checkout(_) if access.found.is_none() => false,
             Zone::Elsewhere => {
+                let name = path.file_name().unwrap_or_default();
+                let is_a_library = name.as_encoded_bytes().starts_with(b"lib");
                 let is_a_program = access
                     .found
-                    .is_some_and(|it| it.kind == PathKind::Executable)
-                    || (path.file_name()).is_some_and(|it| self.own_program_names.contains(it));
+                    .is_some_and(|it| it.kind == PathKind::Executable || is_a_library)
+                    || self.own_program_names.contains(name);
                 is_a_program
                     && path
                         .parent()
                         .is_some_and(|it| self.search_folders.contains(it))
             }
+            zone => surely_writes && is_off_limits(path, &zone, self.zones.side()),
         }
     }
 }
 
-fn changes_installed_software(access: &Access) -> bool {
-    let path = &access.real;
-    let is_a_lock = path.as_os_str().as_encoded_bytes().ends_with(b"lock");
-    // Some packages keep a cache inside their own folder.
-    let is_inside_a_package =
-        zones::split_at_package_folder(path).is_some_and(|(_, rest)| rest.iter().count() > 1);
-    let is_a_new_cache = is_inside_a_package && access.found.is_none();
-    !is_a_lock && !is_a_new_cache && !zones::is_in_a_marked_cache(path)
+/// Whether the side in the folder `side` must leave the content of `path`, in `zone`, as it is.
+pub fn is_off_limits(path: &Path, zone: &Zone, side: &Path) -> bool {
+    match zone {
+        Zone::Inputs => !is_a_databases_journal(path),
+        Zone::Checkout(root) => path
+            .strip_prefix(root)
+            .is_ok_and(|it| side.join(TREE).join(it).exists()),
+        Zone::Installed => {
+            let is_a_lock = path.as_os_str().as_encoded_bytes().ends_with(b"lock");
+            !is_a_lock && !zones::is_in_a_marked_cache(path)
+        }
+        _ => false,
+    }
+}
+
+/// Whether SQLite makes such a file beside a database, as it may even to read that.
+fn is_a_databases_journal(path: &Path) -> bool {
+    let name = path.as_os_str().as_encoded_bytes();
+    ["-wal", "-shm", "-journal"]
+        .iter()
+        .any(|it| name.ends_with(it.as_bytes()))
+}
+
+/// Some Python packages keep a cache inside their own folder. New code there is an installation.
+fn is_a_cache_in_a_package(path: &Path) -> bool {
+    let is_code = path.extension().is_some_and(|it| it == "so" || it == "py");
+    let in_packages = zones::split_at_package_folder(path);
+    !is_code && in_packages.is_some_and(|(_, rest)| rest.iter().count() > 1)
 }
 
 impl WatchRules for WriteGuard {

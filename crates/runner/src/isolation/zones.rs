@@ -115,12 +115,13 @@ impl ZoneMap {
             Some(Zone::Checkout(folder.to_owned()))
         } else if self.downloads.iter().any(|it| it == folder) {
             Some(Zone::Downloads)
-        } else if is_environment(folder) || name == "node_modules" {
+        } else if is_environment(folder) || (name == "node_modules" && !parent.ends_with("lib")) {
             // Such a folder is no part of the project, even if it lies in the checkout.
             Some(Zone::Elsewhere)
         } else {
             let is_a_prefix = ["/", "/usr", "/usr/local"].iter().any(|it| parent == *it);
             let is_installed = is_package_folder(&name)
+                || name == "node_modules"
                 || (INSTALL_FOLDERS.contains(&&*name) && (is_a_prefix || is_environment(parent)));
             is_installed.then_some(Zone::Installed)
         }
@@ -130,6 +131,12 @@ impl ZoneMap {
 /// Whether `folder` is the root of a venv or of a conda environment.
 pub fn is_environment(folder: &Path) -> bool {
     folder.join("pyvenv.cfg").exists() || folder.join("conda-meta").exists()
+}
+
+/// Whether all users keep their temporary files in `folder`, as they do in `/tmp`.
+pub fn is_for_everyone(folder: &Path) -> bool {
+    const STICKY: u32 = 0o1000;
+    folder.metadata().is_ok_and(|it| it.mode() & STICKY != 0)
 }
 
 pub fn is_package_folder(name: &str) -> bool {
@@ -144,6 +151,15 @@ pub fn split_at_package_folder(path: &Path) -> Option<(&Path, &Path)> {
     };
     let folder = path.ancestors().skip(1).find(is_packages)?;
     Some((folder, path.strip_prefix(folder).ok()?))
+}
+
+/// Whether `path` lies below the folder of a Python's standard library.
+pub fn is_in_pythons_library(path: &Path) -> bool {
+    let is_the_library = |folder: &Path| {
+        let name = folder.file_name().unwrap_or_default().to_string_lossy();
+        name.starts_with("python3") && folder.join("os.py").exists()
+    };
+    path.ancestors().skip(1).any(is_the_library)
 }
 
 /// Whether the file belongs to the distribution or to a Python package, where it is rarely the

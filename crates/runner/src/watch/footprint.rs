@@ -50,9 +50,30 @@ pub struct Access {
     pub found: Option<FileStamp>,
     /// The executable of the process that made the attempt.
     pub program: Arc<Path>,
+    /// For an update of a file that is not large, a digest of its content before.
+    pub(super) digest_before: Option<u128>,
+}
+
+/// Returns a digest of the file at `path`, unless it is large or no regular file.
+pub fn digest_of_small_file(path: &Path) -> Option<u128> {
+    const MAX_BYTES: u64 = 16 << 20;
+    FileStamp::of(path).filter(|it| it.is_file() && it.size <= MAX_BYTES)?;
+    Some(twox_hash::XxHash3_128::oneshot(&std::fs::read(path).ok()?))
 }
 
 impl Access {
+    /// Whether a file that was opened for update holds something else now. Locking it, touching it
+    /// and reading a database all leave it as it was.
+    pub fn has_changed_the_file(&self) -> bool {
+        match FileStamp::of(&self.real).zip(self.found) {
+            Some((now, found)) if now.has_content_of(&found) => false,
+            _ => {
+                self.digest_before.is_none()
+                    || digest_of_small_file(&self.real) != self.digest_before
+            }
+        }
+    }
+
     /// Describes an attempt on `path` as the file system is now.
     pub fn now(kind: AccessKind, path: PathBuf, program: Arc<Path>) -> Access {
         Access {
@@ -61,6 +82,7 @@ impl Access {
             found: FileStamp::of(&path),
             path,
             program,
+            digest_before: None,
         }
     }
 }
@@ -102,6 +124,10 @@ pub struct Footprint {
     pub denied: Option<Access>,
     /// Whether some accesses were missed, because a process hid its memory or there were too many.
     pub is_incomplete: bool,
+    /// Whether a program set a signal's handler after which an interrupted call fails.
+    pub(super) has_interrupting_handler: bool,
+    /// Whether a signal interrupted a call that was waiting for bench.
+    pub(super) was_interrupted: bool,
 }
 
 impl Footprint {
@@ -110,9 +136,19 @@ impl Footprint {
         accesses.any(|access| access.kind == AccessKind::Connect)
     }
 
+    /// Says how being watched may have changed what the program did, if it may have. A call that
+    /// was interrupted counts only if the program `has_failed`, since most programs repeat it.
+    pub fn disturbance(&self, has_failed: bool) -> Option<String> {
+        let by_signal = has_failed && self.was_interrupted && self.has_interrupting_handler;
+        match self.privileged_program() {
+            Some(program) => Some(format!("{} needs privileges", program.display())),
+            None => by_signal.then(|| "signals interrupt the program's watched calls".into()),
+        }
+    }
+
     /// Returns a program such as `sudo` that was executed, and that needs privileges which a
     /// watched process cannot gain.
-    pub fn privileged_program(&self) -> Option<&Path> {
+    fn privileged_program(&self) -> Option<&Path> {
         const SET_USER_ID: u32 = 0o4000;
         let our_user = nix::unistd::geteuid();
         let gains_privileges = |path: &&Path| {

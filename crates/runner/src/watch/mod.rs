@@ -19,7 +19,7 @@ mod stamp;
 #[cfg(target_os = "linux")]
 mod syscalls;
 
-pub use footprint::{Access, AccessKind, Footprint, StartedProgram};
+pub use footprint::{Access, AccessKind, Footprint, StartedProgram, digest_of_small_file};
 pub use stamp::{FileStamp, PathKind};
 
 use std::ffi::OsString;

@@ -82,6 +82,39 @@ impl WatchedThread {
         }
     }
 
+    /// Returns the name of the protocol of one of the process's sockets, such as `TCP`.
+    pub fn socket_protocol(&self, descriptor: u64) -> [u8; 32] {
+        let (path, mut name) = (
+            format!("{}/fd/{}\0", self.proc_folder.display(), descriptor as i32),
+            [0; 32],
+        );
+        let attribute = c"system.sockprotoname";
+        // SAFETY: both strings end in NUL, and the length passed is the buffer's own.
+        unsafe {
+            libc::getxattr(
+                path.as_ptr().cast(),
+                attribute.as_ptr(),
+                name.as_mut_ptr().cast(),
+                name.len(),
+            )
+        };
+        name
+    }
+
+    /// Whether anything on this machine may listen on the TCP `port`.
+    pub fn has_listener_on(&self, port: u16) -> bool {
+        const LISTENING: &str = "0A";
+        let Ok(v4) = std::fs::read_to_string(self.proc_folder.join("net/tcp")) else {
+            return true;
+        };
+        let v6 = std::fs::read_to_string(self.proc_folder.join("net/tcp6")).unwrap_or_default();
+        let port = format!(":{port:04X}");
+        v4.lines().chain(v6.lines()).any(|line| {
+            let fields = Vec::from_iter(line.split_whitespace());
+            matches!(fields[..], [_, local, _, LISTENING, ..] if local.ends_with(&port))
+        })
+    }
+
     pub fn read<const N: usize>(&self, address: u64) -> Option<[u8; N]> {
         let mut bytes = [0; N];
         self.memory.read_exact_at(&mut bytes, address).ok()?;
@@ -139,7 +172,7 @@ impl WatchedThread {
 }
 
 /// Whether the kernel makes up the content at `path`.
-fn is_virtual(path: &Path) -> bool {
+pub fn is_virtual(path: &Path) -> bool {
     let is_under = |folder: &&str| path.starts_with(folder);
     ["/proc", "/sys", "/dev"].iter().any(is_under) && !path.starts_with("/dev/shm")
 }

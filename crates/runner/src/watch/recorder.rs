@@ -2,8 +2,8 @@
 //! for this code, so a repeated access costs only one `stat` and a lookup in a table.
 
 use super::WatchState;
-use super::footprint::{Access, AccessKind, real_path, with_real_parent};
-use super::process::WatchedThread;
+use super::footprint::{Access, AccessKind, digest_of_small_file, real_path, with_real_parent};
+use super::process::{WatchedThread, is_virtual};
 use super::servers::OwnServers;
 use super::stamp::{FileStamp, PathKind};
 use super::syscalls::{self, PathArgument, SyscallMeaning};
@@ -207,7 +207,7 @@ impl AccessRecorder {
                 Some(self.record(caller, List, &folder, true))
             }
             SyscallMeaning::Connect => {
-                let server = self.servers.other_at(thread, arguments[1])?;
+                let server = self.servers.other_at(thread, arguments[0], arguments[1])?;
                 Some(self.record(caller, AccessKind::Connect, &server, true))
             }
             SyscallMeaning::Bind => {
@@ -218,8 +218,45 @@ impl AccessRecorder {
                 self.servers.on_listen();
                 None
             }
-            SyscallMeaning::HandleSignal => restart_calls_after_handler(thread, arguments[1]),
+            SyscallMeaning::HandleSignal => self.on_signal_handler(thread, arguments[1]),
         }
+    }
+
+    /// Looks at the signal handler that is described at `address`. A call that waits for bench can
+    /// be interrupted by a signal, although it never is otherwise, and then fails unless the handler
+    /// has `SA_RESTART`. A shell whose child ends at that moment would take a file that exists for
+    /// missing, so shells get that flag. Other programs may rely on its absence.
+    fn on_signal_handler(&self, thread: &WatchedThread, address: u64) -> Option<bool> {
+        let handler = u64::from_ne_bytes(thread.read(address)?);
+        let (flags, restart) = (
+            u64::from_ne_bytes(thread.read(address + 8)?),
+            libc::SA_RESTART as u64,
+        );
+        if handler <= libc::SIG_IGN as u64 || flags & restart != 0 {
+            return None;
+        }
+        if ["dash", "busybox", "bash", "zsh", "sh"]
+            .iter()
+            .any(|it| thread.program.ends_with(it))
+        {
+            thread.write(address + 8, &(flags | restart).to_ne_bytes());
+        } else {
+            self.state
+                .lock()
+                .expect("no rule panics")
+                .footprint
+                .has_interrupting_handler = true;
+        }
+        None
+    }
+
+    /// Called when a signal has interrupted a call before it could be answered.
+    pub fn on_interrupted(&self) {
+        self.state
+            .lock()
+            .expect("no rule panics")
+            .footprint
+            .was_interrupted = true;
     }
 
     /// Adds an access to the footprint unless it is there already, and returns whether the rules
@@ -237,7 +274,7 @@ impl AccessRecorder {
         }
         let found = match follows_link {
             true => FileStamp::of(path),
-            false => path.symlink_metadata().ok().map(FileStamp::from),
+            false => FileStamp::of_link(path),
         };
         if kind == AccessKind::Read
             && found.is_some_and(|it| !it.is_file())
@@ -269,12 +306,19 @@ impl AccessRecorder {
                     (true, ..) => real_path(path),
                     (false, ..) => with_real_parent(path),
                 };
+                // A link such as /etc/mtab leads there.
+                if is_virtual(&real) {
+                    return true;
+                }
                 let access = Access {
                     kind,
                     path: path.to_owned(),
                     real,
                     found,
                     program: caller.thread.program.clone(),
+                    digest_before: (kind == AccessKind::Update)
+                        .then(|| digest_of_small_file(path))
+                        .flatten(),
                 };
                 if !rules.allows(&access) {
                     footprint.denied.get_or_insert(access);
@@ -321,19 +365,4 @@ fn interpreter_of(script: &Path) -> Option<PathBuf> {
         line.split(u8::is_ascii_whitespace).next()?,
     ));
     name.is_absolute().then(|| name.to_owned())
-}
-
-/// Adds `SA_RESTART` to the SIGCHLD handler that is described at `address`. A call that waits for
-/// bench can be interrupted by a signal, although it never is otherwise. Without the flag, a shell
-/// whose child ends at that moment would take a file that exists for missing.
-fn restart_calls_after_handler(thread: &WatchedThread, address: u64) -> Option<bool> {
-    let handler = u64::from_ne_bytes(thread.read(address)?);
-    let flags = u64::from_ne_bytes(thread.read(address + 8)?);
-    if handler > libc::SIG_IGN as u64 {
-        thread.write(
-            address + 8,
-            &(flags | libc::SA_RESTART as u64).to_ne_bytes(),
-        );
-    }
-    None
 }

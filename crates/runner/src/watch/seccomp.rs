@@ -17,6 +17,7 @@ use std::io;
 use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
 use std::process::Command;
 use std::sync::mpsc;
+use std::thread::JoinHandle;
 
 /// The kernel's `AUDIT_ARCH` value for this architecture. Calls of another, such as a 32-bit
 /// program's, have other numbers and are not watched.
@@ -30,12 +31,23 @@ const ARCHITECTURE: u32 = if cfg!(target_arch = "x86_64") {
 const WAKE_ON_SAME_CPU: libc::c_ulong = 1;
 /// The size of buffer by which the `readlink` calls of `realpath` are known.
 const REALPATH_BUFFER_BYTES: u32 = 1023;
+/// The signals that a program may get again and again while it goes on working.
+const ROUTINE_SIGNALS: [i32; 4] = [libc::SIGCHLD, libc::SIGALRM, libc::SIGVTALRM, libc::SIGPROF];
 
 /// The two threads that serve one watched program. They end when this is dropped.
 pub struct FilterThreads {
-    /// The starting thread waits for this to be dropped. It must outlive the program, which is
-    /// killed when the thread that started it ends.
-    _keep_alive: mpsc::Sender<()>,
+    /// The starting thread, and what tells it to end. It must outlive the program, which is killed
+    /// when the thread that started it ends.
+    starter: Option<(JoinHandle<()>, mpsc::Sender<()>)>,
+}
+
+impl Drop for FilterThreads {
+    fn drop(&mut self) {
+        if let Some((thread, keep_alive)) = self.starter.take() {
+            drop(keep_alive);
+            let _ = thread.join();
+        }
+    }
 }
 
 /// Starts `command` under `filter`, and passes its calls to `recorder`. Returns its process id.
@@ -47,7 +59,7 @@ pub fn spawn(
 ) -> io::Result<(u32, FilterThreads)> {
     let (send_listener, listener) = mpsc::channel();
     let (send_outcome, outcome) = mpsc::channel();
-    let (_keep_alive, dropped) = mpsc::channel();
+    let (keep_alive, dropped) = mpsc::channel();
     let cpus = [cpus, &pinning::allowed_cpus()].concat();
     std::thread::Builder::new().spawn(move || {
         if let Some(cpus) = pinning::cpu_set(&cpus) {
@@ -57,7 +69,7 @@ pub fn spawn(
             answer_calls(&listener, recorder);
         }
     })?;
-    std::thread::Builder::new().spawn(move || {
+    let thread = std::thread::Builder::new().spawn(move || {
         let started = install(&filter).and_then(|listener| {
             let _ = send_listener.send(listener);
             Ok(command.spawn()?.id())
@@ -66,9 +78,12 @@ pub fn spawn(
         drop(command);
         let _ = send_outcome.send(started);
         let _ = dropped.recv();
+        // One more call shows, by its number, whether the program's last one was withdrawn.
+        let _ = std::fs::File::open("/dev/null");
     })?;
     let id = outcome.recv().map_err(io::Error::other)??;
-    Ok((id, FilterThreads { _keep_alive }))
+    let starter = Some((thread, keep_alive));
+    Ok((id, FilterThreads { starter }))
 }
 
 /// Returns the classic BPF program that hands over the watched calls and allows all others.
@@ -105,8 +120,14 @@ pub fn filter(rules: &dyn WatchRules) -> Vec<sock_filter> {
                 vec![argument(path.name + 2), is_realpath, notify, allow]
             }
             SyscallMeaning::HandleSignal => {
-                let is_sigchld = branch(libc::BPF_JEQ, libc::SIGCHLD as u32, [0, 1]);
-                vec![argument(0), is_sigchld, notify, allow]
+                let is_routine =
+                    |signal: i32| [branch(libc::BPF_JEQ, signal as u32, [0, 1]), notify];
+                let tests = ROUTINE_SIGNALS.into_iter().flat_map(is_routine);
+                [argument(0)]
+                    .into_iter()
+                    .chain(tests)
+                    .chain([allow])
+                    .collect()
             }
             _ => vec![notify],
         };
@@ -149,6 +170,7 @@ fn answer_calls(listener: &OwnedFd, mut recorder: AccessRecorder) {
     let fd = listener.as_raw_fd();
     // SAFETY: this request takes its flags by value.
     unsafe { libc::ioctl(fd, libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, WAKE_ON_SAME_CPU) };
+    let mut last_id: Option<u64> = None;
     loop {
         let mut waiting = [PollFd::new(listener.as_fd(), PollFlags::POLLIN)];
         match poll(&mut waiting, PollTimeout::NONE) {
@@ -160,7 +182,15 @@ fn answer_calls(listener: &OwnedFd, mut recorder: AccessRecorder) {
         let mut call: libc::seccomp_notif = unsafe { std::mem::zeroed() };
         // SAFETY: the request writes one notification. It fails if the caller has died meanwhile.
         if unsafe { libc::ioctl(fd, libc::SECCOMP_IOCTL_NOTIF_RECV, &mut call) } != 0 {
+            recorder.on_interrupted();
             continue;
+        }
+        // The kernel numbers the calls, so a gap shows that one was withdrawn.
+        if last_id
+            .replace(call.id)
+            .is_some_and(|last| call.id != last.wrapping_add(1))
+        {
+            recorder.on_interrupted();
         }
         let is_allowed = recorder.on_call(call.pid, call.data.nr.into(), call.data.args);
         let mut answer = libc::seccomp_notif_resp {
@@ -175,6 +205,8 @@ fn answer_calls(listener: &OwnedFd, mut recorder: AccessRecorder) {
         // SAFETY: the request reads one answer.
         if unsafe { libc::ioctl(fd, libc::SECCOMP_IOCTL_NOTIF_SEND, &answer) } == 0 {
             recorder.on_answered();
+        } else {
+            recorder.on_interrupted();
         }
     }
 }

@@ -46,8 +46,9 @@ impl OwnServers {
     }
 
     /// Returns the socket file that `address` names, or an empty path for a server on the network.
-    /// Returns `None` if the server is the system's, or may be one that the program started.
-    pub fn other_at(&self, thread: &WatchedThread, address: u64) -> Option<PathBuf> {
+    /// Returns `None` if the server is the system's, may be one that the program started, or
+    /// does not exist.
+    pub fn other_at(&self, thread: &WatchedThread, socket: u64, address: u64) -> Option<PathBuf> {
         let is_loopback = match family_at(thread, address)? {
             libc::AF_INET => Ipv4Addr::from(thread.read::<4>(address + 4)?).is_loopback(),
             libc::AF_INET6 => {
@@ -62,6 +63,10 @@ impl OwnServers {
             }
             _ => return None,
         };
-        (!is_loopback || !self.listens_on_network).then(PathBuf::new)
+        // Programs connect a datagram socket to look up a name, or only to learn their own address.
+        let is_datagram = thread.socket_protocol(socket).starts_with(b"UDP");
+        let port = u16::from_be_bytes(thread.read(address + 2)?);
+        let is_another = !is_loopback || (!self.listens_on_network && thread.has_listener_on(port));
+        (!is_datagram && is_another).then(PathBuf::new)
     }
 }

@@ -34,6 +34,17 @@ impl FileStamp {
         path.metadata().ok().map(FileStamp::from)
     }
 
+    /// Like `of`, but a symbolic link at the end of `path` is not followed.
+    pub fn of_link(path: &Path) -> Option<FileStamp> {
+        path.symlink_metadata().ok().map(FileStamp::from)
+    }
+
+    /// Whether the file has not been written or replaced since it had the stamp `earlier`. It may
+    /// have been linked to, or given another mode.
+    pub fn has_content_of(&self, earlier: &FileStamp) -> bool {
+        (self.size, self.modified, self.inode) == (earlier.size, earlier.modified, earlier.inode)
+    }
+
     pub fn is_file(&self) -> bool {
         matches!(self.kind, PathKind::File | PathKind::Executable)
     }

@@ -44,7 +44,7 @@ pub enum SyscallMeaning {
     Connect,
     Bind,
     Listen,
-    /// It sets how a signal is handled. Only calls for SIGCHLD are watched.
+    /// It sets how a signal is handled. Only calls for a few signals are watched.
     HandleSignal,
 }
 
@@ -60,6 +60,7 @@ const SYSCALLS: &[(c_long, SyscallMeaning)] = &[
     (libc::SYS_readlinkat, SyscallMeaning::ReadLink(at(0))),
     (libc::SYS_execve, Follow(Execute, plain(0))),
     (libc::SYS_execveat, Follow(Execute, at(0))),
+    (libc::SYS_fchmodat, Follow(Update, at(0))),
     (libc::SYS_truncate, Follow(Replace, plain(0))),
     (libc::SYS_chdir, SyscallMeaning::EnterFolder),
     (libc::SYS_getdents64, SyscallMeaning::ListFolder),
@@ -86,6 +87,7 @@ const RENAMEAT: c_long = if cfg!(target_arch = "x86_64") {
 #[cfg(target_arch = "x86_64")]
 const OLD_SYSCALLS: &[(c_long, SyscallMeaning)] = &[
     (libc::SYS_open, Open(plain(0))),
+    (libc::SYS_chmod, Follow(Update, plain(0))),
     (libc::SYS_creat, Follow(Replace, plain(0))),
     (libc::SYS_stat, Follow(Look, plain(0))),
     (libc::SYS_lstat, Follow(Look, plain(0))),
@@ -125,6 +127,7 @@ pub fn kinds_of_open(flags: i32) -> &'static [AccessKind] {
         _ if has(libc::O_PATH) || has(libc::O_DIRECTORY) => &[Look],
         _ if has(libc::O_TRUNC) || has(libc::O_CREAT | libc::O_EXCL) => &[Replace],
         libc::O_WRONLY if has(libc::O_APPEND) => &[Append],
+        libc::O_RDWR if has(libc::O_APPEND) => &[Read, Append],
         libc::O_WRONLY => &[Update],
         libc::O_RDONLY if !has(libc::O_CREAT) => &[Read],
         _ => &[Read, Update],

@@ -156,11 +156,6 @@ impl BuildPlan {
         ))
     }
 
-    /// Returns a digest of the hardware and the environment in which the side is built and launched.
-    pub fn surroundings_fingerprint(&self, side: SideId) -> String {
-        super::surroundings::fingerprint(self.script(side).map_or("", UserText::expose))
-    }
-
     /// Returns a string that identifies how the side is built, whatever its commit: the repository,
     /// the build command and folder, and the inputs. Builds that agree in it may reuse each other's
     /// compiler output.

@@ -92,7 +92,7 @@ impl<'a> FirstLaunchWatcher<'a> {
     /// Returns the redirects that an earlier run of this bundle needed.
     pub fn saved_redirects(&self) -> Redirects {
         let path = self.bundle.root.join(REDIRECTS_FILE);
-        Redirects::load(&path, &self.checker.zones[SideId::A])
+        Redirects::load(&path, &self.bundle.workload.recipe)
     }
 
     fn folder(&self, side: SideId) -> PathBuf {
@@ -168,12 +168,11 @@ impl<'a> FirstLaunchWatcher<'a> {
             let zone = self.checker.zones[side].of(&access.real);
             return Err(to_error(&ViolationKind::Written(zone).at(&access.real)));
         }
-        let privileged = footprint.privileged_program();
-        if let Some(program) = privileged {
-            self.obstacle = Some(format!("{} needs privileges", program.display()));
-        } else if footprint.is_incomplete {
-            self.obstacle = Some("some processes could not be inspected".into());
-        }
+        let disturbance = footprint.disturbance(error.is_some());
+        let missed = footprint
+            .is_incomplete
+            .then(|| "some processes could not be inspected".to_owned());
+        self.obstacle = disturbance.clone().or(missed).or(self.obstacle.take());
         let site = BuildSite::read(&self.folder(side)).map(|it| it.folder.join(SIDE_FOLDER));
         let watched = WatchedLaunch {
             uses,
@@ -189,7 +188,7 @@ impl<'a> FirstLaunchWatcher<'a> {
             self.ended.insert(side, watched);
             return Ok(false);
         };
-        if privileged.is_some() {
+        if disturbance.is_some() {
             self.is_watching = false;
             return Ok(true);
         }
@@ -201,6 +200,12 @@ impl<'a> FirstLaunchWatcher<'a> {
         let cause = self.redirected_for.as_ref();
         self.checker.guesses_at_caches
             && cause.is_some_and(|it| it.kind == ViolationKind::MaybeInWarmCache)
+    }
+
+    fn has_only_saved_redirects(&self, redirects: &Redirects) -> bool {
+        self.redirected_for.is_none()
+            && self.accepted_cells.is_empty()
+            && *redirects != Redirects::default()
     }
 
     /// Looks for the cause of a failed launch among the files that it used.
@@ -232,6 +237,14 @@ impl<'a> FirstLaunchWatcher<'a> {
                 // The folder held something that the program needs, so it was more than a cache.
                 self.undo(side, &watched.uses);
                 (*redirects, self.checker.guesses_at_caches) = (self.saved_redirects(), false);
+                self.must_repeat |= !self.ended.is_empty();
+                return Ok(true);
+            }
+            IsolationVerdict::Isolated if self.has_only_saved_redirects(redirects) => {
+                // They were found for other revisions, and may be what this one cannot run with.
+                let _ = folders::remove(&self.bundle.root.join(REDIRECTS_FILE));
+                *redirects = Redirects::default();
+                self.undo(side, &watched.uses);
                 self.must_repeat |= !self.ended.is_empty();
                 return Ok(true);
             }
@@ -278,12 +291,11 @@ impl<'a> FirstLaunchWatcher<'a> {
             uses: &launch.uses,
             command: &launch.command,
         }));
-        let verdict = match self.redirected_for.clone().filter(|_| self.must_repeat) {
-            Some(violation) => IsolationVerdict::Redirected(violation),
-            None => self.checker.review(SidePhase::Run, &observed, redirects),
-        };
-        self.must_repeat = false;
-        match verdict {
+        if std::mem::take(&mut self.must_repeat) {
+            observed.iter().for_each(|it| self.undo(it.side, it.uses));
+            return FirstLaunchOutcome::Redirected;
+        }
+        match self.checker.review(SidePhase::Run, &observed, redirects) {
             IsolationVerdict::Redirected(violation) => {
                 observed.iter().for_each(|it| self.undo(it.side, it.uses));
                 self.redirected_for = Some(violation);
@@ -310,7 +322,8 @@ impl<'a> FirstLaunchWatcher<'a> {
             IsolationVerdict::Isolated => {
                 let was_needed = !self.has_guessed() || self.checker.is_any_change_read(&observed);
                 if self.redirected_for.take().is_some() && was_needed && ended.len() > 1 {
-                    redirects.save(&self.bundle.root.join(REDIRECTS_FILE));
+                    let path = self.bundle.root.join(REDIRECTS_FILE);
+                    redirects.save(&path, &self.bundle.workload.recipe);
                 }
                 let shared_file = self.accept(cell, &ended);
                 FirstLaunchOutcome::Accepted { shared_file }
@@ -406,7 +419,7 @@ impl Drop for FirstLaunchWatcher<'_> {
 }
 
 fn stamps<'f>(files: impl Iterator<Item = &'f PathBuf>) -> Vec<(PathBuf, FileStamp)> {
-    let stamps = Vec::from_iter(files.filter_map(|it| Some((it.clone(), FileStamp::of(it)?))));
+    let stamps = Vec::from_iter(files.filter_map(|it| Some((it.clone(), FileStamp::of_link(it)?))));
     stamps
         .iter()
         .for_each(|(_, stamp)| stamp.wait_until_outdated());
@@ -418,7 +431,7 @@ fn stamps<'f>(files: impl Iterator<Item = &'f PathBuf>) -> Vec<(PathBuf, FileSta
 pub fn check_scratch_files(before: &[(PathBuf, FileStamp)]) -> Result<(), LaunchError> {
     match before
         .iter()
-        .find(|(path, stamp)| FileStamp::of(path) == Some(*stamp))
+        .find(|(path, stamp)| FileStamp::of_link(path) == Some(*stamp))
     {
         Some((path, _)) => Err(to_error(&ViolationKind::NotRewritten.at(path))),
         None => Ok(()),

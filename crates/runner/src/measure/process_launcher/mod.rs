@@ -219,7 +219,7 @@ impl<'a> ProcessLauncher<'a> {
             .await;
         if let Some((file, _)) = scratch
             .iter()
-            .find(|(file, stamp)| FileStamp::of(file) != Some(*stamp))
+            .find(|(file, stamp)| FileStamp::of_link(file) != Some(*stamp))
         {
             self.starter
                 .start_each_alone(&format!("a side's launches all write {}", file.display()));
