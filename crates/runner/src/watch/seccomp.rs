@@ -26,7 +26,7 @@ const ARCHITECTURE: u32 = if cfg!(target_arch = "x86_64") {
 } else {
     0xc000_00b7
 };
-/// The flag that makes the kernel run the answering thread on the caller's CPU, which is several
+/// The flag that makes the caller and the answering thread take turns on one CPU, which is several
 /// times faster than waking another. Linux 6.6 introduced it.
 const WAKE_ON_SAME_CPU: libc::c_ulong = 1;
 /// The size of buffer by which the `readlink` calls of `realpath` are known.
@@ -168,16 +168,16 @@ fn install(filter: &[sock_filter]) -> io::Result<OwnedFd> {
 /// Answers the filter's calls until no process or thread has the filter any more.
 fn answer_calls(listener: &OwnedFd, mut recorder: AccessRecorder) {
     let fd = listener.as_raw_fd();
-    // SAFETY: this request takes its flags by value.
-    unsafe { libc::ioctl(fd, libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, WAKE_ON_SAME_CPU) };
-    let mut last_id: Option<u64> = None;
-    loop {
+    let is_a_call_waiting = |timeout: PollTimeout| loop {
         let mut waiting = [PollFd::new(listener.as_fd(), PollFlags::POLLIN)];
-        match poll(&mut waiting, PollTimeout::NONE) {
-            Err(Errno::EINTR) => continue,
-            Ok(_) if waiting[0].all() == Some(true) => {}
-            _ => return,
+        match poll(&mut waiting, timeout) {
+            Err(Errno::EINTR) => {}
+            outcome => return outcome.is_ok() && waiting[0].all() == Some(true),
         }
+    };
+    let mut wake_flags = 0;
+    let mut last_id: Option<u64> = None;
+    while is_a_call_waiting(PollTimeout::NONE) {
         // SAFETY: zeroes are a valid notification, and the kernel requires them.
         let mut call: libc::seccomp_notif = unsafe { std::mem::zeroed() };
         // SAFETY: the request writes one notification. It fails if the caller has died meanwhile.
@@ -201,6 +201,15 @@ fn answer_calls(listener: &OwnedFd, mut recorder: AccessRecorder) {
         };
         if !is_allowed {
             (answer.error, answer.flags) = (-libc::EACCES, 0);
+        }
+        // With more calls to answer, this thread keeps its CPU, so the caller is better off elsewhere.
+        let flags = match is_a_call_waiting(PollTimeout::ZERO) {
+            true => 0,
+            false => WAKE_ON_SAME_CPU,
+        };
+        if std::mem::replace(&mut wake_flags, flags) != flags {
+            // SAFETY: this request takes its flags by value.
+            unsafe { libc::ioctl(fd, libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, flags) };
         }
         // SAFETY: the request reads one answer.
         if unsafe { libc::ioctl(fd, libc::SECCOMP_IOCTL_NOTIF_SEND, &answer) } == 0 {
