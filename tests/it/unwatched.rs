@@ -127,7 +127,9 @@ fn sides_whose_caches_may_differ_get_a_warning_since_no_launch_primes_them() {
 
 #[test]
 fn a_program_whose_watched_calls_are_interrupted_runs_unwatched() {
-    let machine = UserMachine::with_kernel("", "", "@/ticking && sh kernel.sh");
+    // The folder that the interrupted launch leaves must not get in the next one's way.
+    let launch = "mkdir busy && @/ticking && rmdir busy && sh kernel.sh";
+    let machine = UserMachine::with_kernel("", "", launch);
     let source = r#"#include <signal.h>
         #include <stdio.h>
         #include <unistd.h>

@@ -189,6 +189,7 @@ impl<'a> FirstLaunchWatcher<'a> {
             return Ok(false);
         };
         if disturbance.is_some() {
+            self.undo(side, &watched.uses);
             self.is_watching = false;
             return Ok(true);
         }
