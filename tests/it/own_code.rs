@@ -334,6 +334,76 @@ fn an_object_that_was_compiled_by_hand_must_not_be_linked() {
 }
 
 #[test]
+fn a_script_that_was_generated_in_the_checkout_is_refused() {
+    let rows = [
+        (Step::Launch, "generated", ""),
+        (Step::Launch, "kernel.out.sh", "cat notes"),
+        (Step::Build, "kernel.out.sh", ""),
+    ];
+    check_rows(rows, |(step, name, other_read)| {
+        let command = format!("{other_read}\nsh @/repo/ignored/{name}");
+        let machine = UserMachine::with_kernel_in(*step, "", &command);
+        if !other_read.is_empty() {
+            machine.change("notes", "1", "2");
+        }
+        machine.write(
+            &format!("repo/ignored/{name}"),
+            &script("echo speed: 7 H/s"),
+        );
+        machine
+            .assert_refused("", &format!("uses @/repo/ignored/{name}"))
+            .says("built beforehand");
+    });
+}
+
+#[test]
+fn a_script_that_git_ignores_may_drive_the_sides_own_code() {
+    let caching = "[ -e ~/compiled ] || cp kernel.sh ~/compiled; sh ~/compiled";
+    let machine = UserMachine::with_kernel("", "", "sh @/repo/ignored/kernel.driver.sh");
+    machine.write("repo/ignored/kernel.driver.sh", &script(caching));
+    for _ in 0..2 {
+        machine.compare("").gives(OWN_VALUES);
+    }
+}
+
+#[test]
+fn an_installed_wrapper_gives_way_although_it_equals_the_sides_own() {
+    let wrapper = script("sh \"$(dirname \"$(realpath \"$0\")\")/kernel.sh\"");
+    check_rows(
+        [("wrapper", true), ("@/prefix/bin/wrapper", false)],
+        |(launch, is_on_path)| {
+            let machine = UserMachine::new("", "", launch);
+            machine.write("repo/wrapper", &wrapper);
+            machine.change("kernel.sh", &kernel_script(100), &kernel_script(50));
+            machine.write("prefix/bin/wrapper", &wrapper);
+            machine.write("prefix/bin/kernel.sh", "printf 'speed: 7 H/s'");
+            match is_on_path {
+                true => machine.compare(ON_PATH).gives(OWN_VALUES),
+                false => machine.assert_refused(ON_PATH, "uses @/prefix/bin/wrapper"),
+            };
+        },
+    );
+}
+
+#[test]
+fn a_module_that_is_installed_only_as_bytecode_is_refused() {
+    check_rows(["@/lib/site-packages", "@/frozen"], |folder| {
+        let launch = format!(
+            "python3 -I -c 'import sys; sys.path.insert(0, \"{folder}\"); import solver.kernel'"
+        );
+        let module = |speed: u32| format!("SPEED = {speed}\nprint('speed:', SPEED, 'H/s')\n");
+        let machine = UserMachine::new("", "", &launch);
+        machine.write("repo/solver/__init__.py", "");
+        machine.change("solver/kernel.py", &module(100), &module(50));
+        machine.shell(&format!(
+            "mkdir -p {folder}; cp -r solver {folder}; python3 -m compileall -qb {folder}
+            rm {folder}/solver/*.py"
+        ));
+        machine.assert_refused("", &format!("uses {folder}/solver/"));
+    });
+}
+
+#[test]
 fn another_projects_program_may_lie_in_the_checkout() {
     let machine = UserMachine::with_c_kernel("", BUILD_TOOL, "@/repo/ignored/env out/tool");
     machine.shell("mkdir ignored; cp /usr/bin/env ignored");

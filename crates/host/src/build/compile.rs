@@ -132,11 +132,7 @@ impl SideBuilder<'_> {
         let outcome = self
             .run(script, &command, watched.as_ref().map(|it| &it.watch))
             .await;
-        if let (Some(input), Some(inputs_entry)) = (inputs.changed_input(), inputs_entry) {
-            folders::remove(&BuildReceipt::path_in(&inputs_entry))?;
-            let violation = ViolationKind::Written(Zone::Inputs).at(input);
-            bail!("{}: its build {violation}", self.plan.title(self.side));
-        }
+        self.refuse_a_changed_input(inputs.changed_input(), inputs_entry.as_deref())?;
         if outcome
             .as_ref()
             .is_err_and(|error| error.is::<Interrupted>())
@@ -153,6 +149,11 @@ impl SideBuilder<'_> {
             let Some(seen) = self.accept(seen, attempt)? else {
                 return Ok(None);
             };
+            // The build may have put back the size and the time, so that no snapshot shows it.
+            let changed = seen.uses.outside().filter(|it| it.was_changed_in_place);
+            let input = (changed.map(|it| it.path.strip_prefix(self.entry.join(INPUTS))))
+                .find_map(Result::ok);
+            self.refuse_a_changed_input(input, inputs_entry.as_deref())?;
             (metadata.dependencies, metadata.uses) = (seen.dependencies, Some(seen.uses));
         }
         outcome?;
@@ -169,6 +170,21 @@ impl SideBuilder<'_> {
         let record_paths = move || relocation::record_embedded_paths(&entry);
         self.interrupt.run_blocking_or_abandon(record_paths).await?;
         Ok(Some(metadata))
+    }
+
+    /// Fails if the build has changed an `input`, and discards the copy at `inputs_entry` that all
+    /// builds share.
+    fn refuse_a_changed_input(
+        &self,
+        input: Option<&Path>,
+        inputs_entry: Option<&Path>,
+    ) -> Result<()> {
+        let (Some(input), Some(inputs_entry)) = (input, inputs_entry) else {
+            return Ok(());
+        };
+        folders::remove(&BuildReceipt::path_in(inputs_entry))?;
+        let violation = ViolationKind::Written(Zone::Inputs).at(input);
+        bail!("{}: its build {violation}", self.plan.title(self.side));
     }
 
     /// Acts on what watching has shown. Returns `None` if the build has to be repeated.

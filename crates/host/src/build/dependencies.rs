@@ -4,7 +4,7 @@
 
 use super::recorded_file::{FileRecorder, RecordedFile, RecordedState};
 use super::surroundings;
-use bench_runner::bundle::environment;
+use bench_runner::isolation::bookkeeping::is_cargos;
 use bench_runner::isolation::is_for_everyone;
 use bench_runner::watch::{Access, AccessKind, FileStamp, Footprint};
 use indexmap::IndexSet;
@@ -87,14 +87,6 @@ impl BuildDependencies {
         let locks = outside().filter(is_updated).filter(is_a_lock);
         bookkeeping.0.extend(locks.map(|it| &*it.real));
         let (mut files, mut own_files) = (IndexSet::new(), IndexSet::new());
-        // Cargo updates the files that track its cache only now and then.
-        let cargo_home = environment::cargo_home();
-        let is_cargos = |path: &Path| {
-            path.parent() == Some(&cargo_home)
-                && path
-                    .file_name()
-                    .is_some_and(|it| it.as_encoded_bytes().starts_with(b"."))
-        };
         let touched = HashSet::<&Path>::from_iter(outside().filter(is_updated).map(|it| &*it.real));
         for access in outside().filter(|it| !bookkeeping.covers(it) && !is_cargos(&it.path)) {
             let lists_own_files =

@@ -24,6 +24,11 @@ impl WatchRules for BuildRules {
         self.guard.allows(access)
     }
 
+    /// `git describe --dirty` refreshes the index if it can lock it, and works just as well if not.
+    fn can_do_without(&self, access: &Access) -> bool {
+        access.program.ends_with("git") && access.real.ends_with("index.lock")
+    }
+
     fn is_for_a_build(&self) -> bool {
         true
     }

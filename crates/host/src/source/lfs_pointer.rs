@@ -2,7 +2,7 @@
 //! a few lines with the size and the SHA-256 digest of its content.
 
 use super::chunks::for_each_chunk;
-use super::repository::{GitTreeLeaf, leaves_under};
+use super::tree_leaves::{GitTreeLeaf, leaves_under};
 use anyhow::Result;
 use bench_runner::interrupt::Interrupt;
 use bench_runner::isolation::likeness::is_lfs_pointer;

@@ -2,8 +2,9 @@
 //! checked out: it never runs git-lfs, and never downloads.
 
 use super::lfs_pointer::{LfsPointer, lfs_files};
-use super::repository::{GitSource, GitTreeLeaf, leaves_under};
+use super::repository::GitSource;
 use super::submodules::{MayFetch, NestedRepository};
+use super::tree_leaves::{GitTreeLeaf, leaves_under};
 use anyhow::{Result, ensure};
 use bench_runner::interrupt::Interrupt;
 use git2::{Oid, Repository};

@@ -16,6 +16,7 @@ mod repository;
 mod resolve;
 mod snapshot;
 mod submodules;
+mod tree_leaves;
 
 pub use export::ExportedTree;
 pub use minimal_git::refresh_index;

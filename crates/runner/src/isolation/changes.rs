@@ -4,9 +4,20 @@
 use crate::bundle::{TREE, side_folder};
 use crate::watch::FileStamp;
 use bench_core::model::BundleManifest;
+use bench_core::regex;
 use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
+
+/// The name of the file in a side's folder that lists the changed files which its launches have
+/// read. A launch with warm caches may not read again what an earlier one compiled.
+pub const READ_CHANGES_FILE: &str = "used";
+
+/// Returns what `READ_CHANGES_FILE` lists for the side in the folder `side`.
+pub fn changes_read_earlier(side: &Path) -> BTreeSet<String> {
+    let json = std::fs::read(side.join(READ_CHANGES_FILE)).unwrap_or_default();
+    serde_json::from_slice(&json).unwrap_or_default()
+}
 
 /// The files in which any candidate differs from the baseline, as paths inside a tree.
 pub struct ChangedFiles<'a> {
@@ -45,6 +56,17 @@ impl<'a> ChangedFiles<'a> {
         changes
     }
 
+    /// Returns the changed files that code may be made from. Documents, tests and the settings of
+    /// tools are left out.
+    pub fn sources(&self) -> impl Iterator<Item = &'a Path> {
+        let other = regex!(
+            r"(?ix) (^|/) (\.[^/]+|docs?|tests?|(readme|licen[cs]e|changelog|authors)[^/]*) (/|$)
+            | \.(md|rst|adoc|png|jpe?g|svg|pdf)$"
+        );
+        let paths = self.paths.iter().copied();
+        paths.filter(move |it| !other.is_match(&it.to_string_lossy()))
+    }
+
     /// Returns where each side's version of `path` lies, whether or not the side has one.
     pub fn versions(&self, path: &Path) -> impl Iterator<Item = PathBuf> {
         self.trees.iter().map(move |tree| tree.join(path))
@@ -55,13 +77,14 @@ impl<'a> ChangedFiles<'a> {
     }
 
     /// Returns the changed files that have the name of `other`. A script may have lost its
-    /// extension when it was installed.
+    /// extension when it was installed, and a Python module may have become bytecode.
     pub fn named_like(&self, other: &Path) -> impl Iterator<Item = &'a Path> {
         let with_stem = other.file_stem().and_then(|it| self.by_stem.get(it));
         let paths = with_stem.into_iter().flatten().copied();
         paths.filter(|path| {
             other
                 .extension()
+                .map(|it| if it == "pyc" { "py".as_ref() } else { it })
                 .is_none_or(|it| Some(it) == path.extension())
         })
     }

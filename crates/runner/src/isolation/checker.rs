@@ -1,19 +1,20 @@
 //! Judges the builds or the first launches of a bundle's sides together. It gathers the violations
 //! that the other modules find, and turns them into redirects where it can.
 
-use super::changes::ChangedFiles;
+use super::changes::{ChangedFiles, changes_read_earlier};
 use super::file_uses::FileUses;
 use super::foreign_code::{self, SideEvidence};
 use super::ledger::{self, OutsideWritesLedger};
-use super::redirect::Redirects;
+use super::redirect::{self, Redirects};
 use super::shared_files::{self, OtherSideUses};
 use super::violation::{Violation, ViolationKind};
 use super::zones::ZoneMap;
-use super::{likeness, prebuilt};
+use super::{likeness, prebuilt, stand_ins};
 use crate::bundle::python::SidePhase;
 use crate::bundle::side_folder;
 use crate::launch::process::ProcessCommand;
 use bench_core::model::{BundleManifest, PerSide, SideId};
+use std::collections::HashSet;
 use std::path::Path;
 
 /// The most violations of one side for which a redirect is sought. More have the same causes.
@@ -87,13 +88,50 @@ impl<'a> IsolationChecker<'a> {
         ledger::maker_id(&sides[one]) == ledger::maker_id(&sides[other])
     }
 
+    /// Returns the changed files that the `observed` side has read: now, in its build, or in an
+    /// earlier launch. A build that was not watched may have read any.
+    fn read_changes(&self, observed: &ObservedSide) -> HashSet<&'a Path> {
+        let earlier = changes_read_earlier(self.zones[observed.side].side());
+        let was_read = |path: &&Path| {
+            observed.uses.has_read_in_tree(path)
+                || self.has_build_read(observed.side, path) != Some(false)
+                || earlier.contains(&*path.to_string_lossy())
+        };
+        self.changes
+            .paths
+            .iter()
+            .copied()
+            .filter(was_read)
+            .collect()
+    }
+
     /// Whether the `observed` launches or the sides' builds may have read any changed file.
     pub fn is_any_change_read(&self, observed: &[ObservedSide]) -> bool {
-        self.changes.paths.iter().any(|path| {
-            observed.iter().any(|it| {
-                it.uses.has_read_in_tree(path) || self.has_build_read(it.side, path) != Some(false)
+        observed.iter().any(|it| !self.read_changes(it).is_empty())
+    }
+
+    /// Returns what the `rivals` of the `judged` side did, in their builds and in any `launches`.
+    fn uses_of<'o>(
+        builds: &'o PerSide<Option<FileUses>>,
+        (judged, rivals): (SideId, &[SideId]),
+        launches: &[ObservedSide<'o>],
+    ) -> Vec<OtherSideUses<'o>> {
+        let builds = rivals.iter().filter_map(|&side| {
+            Some(OtherSideUses {
+                side,
+                phase: SidePhase::Build,
+                uses: builds[side].as_ref()?,
+                came_first: side < judged || !launches.is_empty(),
             })
-        })
+        });
+        let launches = launches.iter().filter(|it| rivals.contains(&it.side));
+        let launches = launches.map(|it| OtherSideUses {
+            side: it.side,
+            phase: SidePhase::Run,
+            uses: it.uses,
+            came_first: it.side < judged,
+        });
+        builds.chain(launches).collect()
     }
 
     /// Takes the file at `path` for part of a cache, because it changes whenever `build` uses it, as
@@ -110,7 +148,9 @@ impl<'a> IsolationChecker<'a> {
             phase: SidePhase::Build,
             uses: build.uses,
             changes: &self.changes,
+            read_changes: HashSet::new(),
             suspects: Vec::new(),
+            own_code: Default::default(),
         };
         let violation = ViolationKind::MaybeInWarmCache.at(&path.canonicalize().ok()?);
         (redirects.add_for(&violation, (&evidence, build.command), zones)).then_some(violation)
@@ -126,62 +166,51 @@ impl<'a> IsolationChecker<'a> {
         let ledger = OutsideWritesLedger::load();
         let is_a_launch = matches!(phase, SidePhase::Run);
         let is_any_change_read = self.is_any_change_read(observed);
+        let is_unexplained = is_a_launch && !is_any_change_read && !self.changes.paths.is_empty();
+        // A launch that failed may not have got as far as the changed files.
+        let is_every_source_unread =
+            is_unexplained && observed.len() > 1 && self.changes.sources().next().is_some();
+        let launches = if is_a_launch { observed } else { &[] };
         let (mut refused, mut redirected) = (Vec::new(), None);
-        for &ObservedSide {
-            side,
-            uses,
-            command,
-        } in observed
-        {
-            let others = Vec::from_iter(
-                self.manifest
-                    .sides
-                    .keys()
-                    .filter(|it| !self.are_twins(*it, side)),
-            );
-            let builds = others.iter().filter_map(|&side| {
-                Some(OtherSideUses {
-                    side,
-                    phase: SidePhase::Build,
-                    uses: self.builds[side].as_ref()?,
-                })
-            });
-            let launches = observed
-                .iter()
-                .filter(|it| is_a_launch && others.contains(&it.side));
-            let launches = launches.map(|it| OtherSideUses {
-                side: it.side,
-                phase,
-                uses: it.uses,
-            });
-            let others = Vec::from_iter(builds.chain(launches));
-
+        for it in observed {
+            let (side, uses, command) = (it.side, it.uses, it.command);
+            let sides = self.manifest.sides.keys();
+            let rivals = Vec::from_iter(sides.filter(|it| !self.are_twins(*it, side)));
+            let others = Self::uses_of(&self.builds, (side, &rivals), launches);
+            let read_changes = self.read_changes(it);
             let (zones, build) = (&mut self.zones[side], self.builds[side].as_ref());
             let evidence = SideEvidence {
                 folder: zones.side().to_owned(),
                 phase,
                 uses,
                 changes: &self.changes,
+                read_changes,
                 suspects: SideEvidence::suspects_among(uses, zones),
+                own_code: Default::default(),
             };
-            let own = (&self.manifest.sides[side], uses, build);
+            let own = (&self.manifest.sides[side], &evidence, build);
             let mut violations = shared_files::made_by_others(own, &others, &ledger, zones);
-            violations.extend(foreign_code::find(&evidence, zones));
+            violations.extend(foreign_code::find(&evidence, zones, is_every_source_unread));
             let has_built = |path: &Path| build.is_none_or(|it| it.has_read_in_tree(path));
             let may_guess = is_a_launch
                 && self.guesses_at_caches
                 && violations.is_empty()
                 && !others.is_empty();
             let mut guesses =
-                Vec::from_iter(foreign_code::in_warm_caches(&evidence).filter(|_| may_guess));
-            let is_unexplained = !is_any_change_read && !self.changes.paths.is_empty();
-            guesses.retain(|it| is_unexplained || likeness::is_native_code(&it.path));
+                Vec::from_iter(stand_ins::in_warm_caches(&evidence).filter(|_| may_guess));
+            guesses.retain(|it| is_unexplained || likeness::is_compiled(&it.path));
             violations.extend(prebuilt::find(&evidence, has_built, is_any_change_read));
             let to_redirect = guesses.iter().chain(&violations);
             for violation in to_redirect.take(MAX_VIOLATIONS_TO_REDIRECT) {
                 if redirects.add_for(violation, (&evidence, command), zones) {
                     redirected.get_or_insert(violation.clone());
                 }
+            }
+            let is_beside_data = |it: &Violation| {
+                (it.path.parent()).is_some_and(|folder| redirect::has_read_data_in(uses, folder))
+            };
+            if is_every_source_unread && !guesses.iter().any(is_beside_data) {
+                violations.extend(guesses);
             }
             refused.extend(violations.into_iter().next().map(|it| (side, it)));
         }

@@ -203,13 +203,15 @@ impl OwnModules {
         packages: &Path,
         module: &Path,
     ) -> Option<PathBuf> {
+        let installed = packages.join(module);
+        let module = &source_of(module);
         let top: &OsStr = module.iter().next()?;
         let sources = self.folders.get(top)?;
         let mut same_name = sources.iter().map(|source| source.join(module));
         let is_changed = |own: &PathBuf| {
             side.changes.paths.contains(own.as_path())
                 && side.tree().join(own).exists()
-                && is_a_revision_of_any(side, &packages.join(module), own)
+                && is_a_revision_of_any(side, &installed, own)
         };
         if let Some(own) = same_name.find(is_changed) {
             return Some(own);
@@ -230,10 +232,19 @@ impl OwnModules {
     }
 }
 
+/// Returns the path of the source of a module that may be installed only as bytecode.
+fn source_of(module: &Path) -> PathBuf {
+    match module.extension().is_some_and(|it| it == "pyc") {
+        true => module.with_extension("py"),
+        false => module.to_owned(),
+    }
+}
+
 fn modules_in(package: &Path) -> HashSet<PathBuf> {
-    let entries = WalkDir::new(package).into_iter().flatten();
-    let modules = entries.filter(|it| it.path().extension().is_some_and(|it| it == "py"));
-    modules
-        .filter_map(|it| Some(it.path().strip_prefix(package).ok()?.to_owned()))
+    let entries = WalkDir::new(package).into_iter();
+    let entries = entries.filter_entry(|it| it.file_name() != "__pycache__");
+    (entries.flatten())
+        .filter_map(|it| Some(source_of(it.path().strip_prefix(package).ok()?)))
+        .filter(|it| it.extension().is_some_and(|it| it == "py"))
         .collect()
 }

@@ -87,7 +87,7 @@ impl<'a> DownloadTracker<'a> {
         }
         // One Python process may both fetch a model and compile kernels.
         let may_be_compiled =
-            || likeness::is_native_code(&write.real) && !zones::is_in_a_marked_cache(&write.real);
+            || likeness::is_compiled(&write.real) && !zones::is_in_a_marked_cache(&write.real);
         (is_connected && !(self.is_a_launch && may_be_compiled()))
             || self.is_redirected_download(write)
     }

@@ -3,14 +3,17 @@
 
 use super::changes::ChangedFiles;
 use super::file_uses::{FileUse, FileUses};
+use super::inputs::InputsSnapshot;
 use super::namesakes::OwnNamesakes;
 use super::violation::{Violation, ViolationKind};
 use super::zones::{self, Zone, ZoneMap};
-use super::{copies, likeness, namesakes, write_guard};
-use crate::bundle::TREE;
+use super::{copies, likeness, namesakes, stand_ins, write_guard};
 use crate::bundle::build_site::{self, BuildSite};
 use crate::bundle::python::SidePhase;
+use crate::bundle::{INPUTS, TREE};
 use crate::watch::FileStamp;
+use std::cell::OnceCell;
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use walkdir::{DirEntry, WalkDir};
 
@@ -23,8 +26,12 @@ pub struct SideEvidence<'a> {
     pub phase: SidePhase,
     pub uses: &'a FileUses,
     pub changes: &'a ChangedFiles<'a>,
+    /// The changed files that it has read: now, in its build, or in an earlier launch.
+    pub read_changes: HashSet<&'a Path>,
     /// The files outside the side that it read as it found them, and that may be the project's.
     pub suspects: Vec<(&'a FileUse, Zone)>,
+    /// What `programs_with_own_code` has found.
+    pub own_code: OnceCell<HashSet<String>>,
 }
 
 impl<'a> SideEvidence<'a> {
@@ -37,6 +44,14 @@ impl<'a> SideEvidence<'a> {
         read.map(|file| (file, zones.of(&file.path)))
             .filter(may_be_the_projects)
             .collect()
+    }
+
+    pub fn has_read(&self, changed: &Path) -> bool {
+        self.read_changes.contains(changed)
+    }
+
+    pub fn programs_with_own_code(&self) -> &HashSet<String> {
+        (self.own_code).get_or_init(|| namesakes::find_programs_with_own_code(self))
     }
 
     pub fn tree(&self) -> PathBuf {
@@ -72,7 +87,12 @@ impl<'a> SideEvidence<'a> {
 }
 
 /// Returns the side's uses of the project's code outside it, the surest first.
-pub fn find(side: &SideEvidence, zones: &mut ZoneMap) -> Vec<Violation> {
+/// `is_every_source_unread` says that the sides differ in source files, and none has read any.
+pub fn find(
+    side: &SideEvidence,
+    zones: &mut ZoneMap,
+    is_every_source_unread: bool,
+) -> Vec<Violation> {
     let mut found = in_other_sides(side, zones);
     found.extend(side.suspects.iter().filter_map(|(file, zone)| match zone {
         Zone::Checkout(root) => in_checkout(side, &file.path, root),
@@ -89,10 +109,24 @@ pub fn find(side: &SideEvidence, zones: &mut ZoneMap) -> Vec<Violation> {
         })
     });
     found.extend(copies);
+    if is_every_source_unread && found.is_empty() {
+        found.extend(stand_ins::installed_wrappers(side, &own));
+    }
+    found.extend(stand_ins::generated_in_checkout(
+        side,
+        is_every_source_unread,
+    ));
     found.extend(lfs_pointers(side));
     for file in side.uses.outside().filter(|it| it.was_changed_in_place) {
         let zone = zones.of(&file.path);
         if write_guard::is_off_limits(&file.path, &zone, &side.folder) {
+            if zone == Zone::Inputs
+                && let Some(root) = side.folder.parent()
+            {
+                // Its size and time may have been put back, so that no snapshot shows the change.
+                let name = file.path.strip_prefix(root.join(INPUTS));
+                InputsSnapshot::mark_as_spoilt(root, name.unwrap_or(&file.path));
+            }
             found.push(ViolationKind::Written(zone).at(&file.path));
         }
     }
@@ -150,17 +184,4 @@ fn lfs_pointers(side: &SideEvidence) -> impl Iterator<Item = Violation> {
         .filter(|it| it.was_read() && !it.was_only_read_by_git());
     read.filter(is_a_pointer)
         .map(|file| ViolationKind::LfsPointer.at(&file.path))
-}
-
-/// Returns the files that a launch took from a cache outside the side. Nothing says which revision
-/// those were made from.
-pub fn in_warm_caches(side: &SideEvidence) -> impl Iterator<Item = Violation> {
-    let is_cached = |(file, zone): &&(&FileUse, Zone)| {
-        *zone != Zone::Installed
-            && !file.was_written
-            && side.is_in_a_cache(&file.path)
-            && !zones::is_in_a_marked_cache(&file.path)
-    };
-    let cached = side.suspects.iter().filter(is_cached);
-    cached.map(|(file, _)| ViolationKind::MaybeInWarmCache.at(&file.path))
 }

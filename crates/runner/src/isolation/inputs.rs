@@ -1,6 +1,7 @@
 //! Notices a change to a bundle's inputs, which all sides share. The `WriteGuard` prevents most,
 //! but a program may open a database for update, and only a first launch is guarded.
 
+use super::bookkeeping;
 use crate::bundle::INPUTS;
 use crate::watch::FileStamp;
 use anyhow::Result;
@@ -48,20 +49,21 @@ impl InputsSnapshot {
             let journal = files.get(Path::new(&journal));
             journal.copied().filter(|(size, _)| *size > 0)
         };
-        let is_bookkeeping = |path: &Path| {
-            let name = path.as_os_str().as_encoded_bytes();
-            name.ends_with(b"-shm") || name.ends_with(b"-wal")
-        };
         let path = self.files.keys().find(|path| {
-            !is_bookkeeping(path)
+            !bookkeeping::is_a_databases_journal(path)
                 && (now.get(*path) != self.files.get(*path)
                     || pending_changes(&now, path) != pending_changes(&self.files, path))
         })?;
+        InputsSnapshot::mark_as_spoilt(&self.root, path);
+        Some(path)
+    }
+
+    /// Marks the inputs under `root` as spoilt, because the one at `path` has changed.
+    pub fn mark_as_spoilt(root: &Path, path: &Path) {
         let _ = std::fs::write(
-            self.root.join(CHANGED_MARKER),
+            root.join(CHANGED_MARKER),
             path.as_os_str().as_encoded_bytes(),
         );
-        Some(path)
     }
 
     /// Removes the mark of spoilt inputs under `root`, and returns whether there was one. The

@@ -1,7 +1,7 @@
 //! Remembers which revision wrote each file that a build or launch left outside its side. Without
 //! it, a refused comparison would pass when it is run again, since by then no side writes the file.
 
-use super::file_uses::FileUses;
+use super::file_uses::{FileUse, FileUses};
 use super::zones::{Zone, ZoneMap};
 use crate::bundle::python::SidePhase;
 use crate::watch::{FileStamp, PathKind, any_path, digest_of_small_file};
@@ -28,9 +28,32 @@ struct LedgerEntry {
     digest: Option<u128>,
     maker: String,
     is_from_a_build: bool,
+    /// It has spared a side from reading a changed file, so that writing it again does not clear it.
+    #[serde(default)]
+    is_a_cache: bool,
 }
 
 impl LedgerEntry {
+    /// Describes the file at `path` as it is now, unless it holds nothing.
+    fn now(path: &Path, maker: &str, phase: SidePhase, is_a_cache: bool) -> Option<LedgerEntry> {
+        let stamp = FileStamp::of_link(path);
+        Some(LedgerEntry {
+            path: path.to_owned(),
+            stamp: stamp.filter(|it| it.kind != PathKind::Folder && it.size > 0)?,
+            digest: digest_of_small_file(path),
+            maker: maker.to_owned(),
+            is_from_a_build: matches!(phase, SidePhase::Build),
+            is_a_cache,
+        })
+    }
+
+    fn phase(&self) -> SidePhase {
+        match self.is_from_a_build {
+            true => SidePhase::Build,
+            false => SidePhase::Run,
+        }
+    }
+
     /// Whether the file still holds what the side left in it. A cache may touch what it serves.
     fn is_current(&self) -> bool {
         let has_the_bytes =
@@ -72,26 +95,30 @@ impl OutsideWritesLedger {
     /// Adds what `side` wrote outside its folder. If the cache folder cannot be written, later runs
     /// go without this knowledge.
     pub fn record(side: &Side, phase: SidePhase, uses: &FileUses, zones: &mut ZoneMap) {
-        let written = uses
-            .outside()
-            .filter(|it| it.was_written && !it.is_download);
-        let written =
-            written.filter(|it| !matches!(zones.of(&it.path), Zone::Downloads | Zone::Declared));
-        let maker = maker_id(side);
-        let new = Vec::from_iter(written.filter_map(|file| {
-            Some(LedgerEntry {
-                path: file.path.clone(),
-                stamp: FileStamp::of_link(&file.path)
-                    .filter(|it| it.kind != PathKind::Folder && it.size > 0)?,
-                digest: digest_of_small_file(&file.path),
-                maker: maker.clone(),
-                is_from_a_build: matches!(phase, SidePhase::Build),
-            })
-        }));
+        let (ledger, maker) = (OutsideWritesLedger::load(), maker_id(side));
+        let entry = |file: &FileUse| {
+            let earlier = ledger.0.get(&file.path).filter(|_| file.was_read_first);
+            let is_a_cache = earlier.is_some_and(|it| it.is_a_cache);
+            let is_exempt = matches!(zones.of(&file.path), Zone::Downloads | Zone::Declared)
+                || (file.is_download && !is_a_cache);
+            (!is_exempt).then(|| LedgerEntry::now(&file.path, &maker, phase, is_a_cache))?
+        };
+        let new = (uses.outside().filter(|it| it.was_written)).filter_map(entry);
+        let new = new.collect();
+        ledger.save_with(new);
+    }
+
+    /// Notes that the file at `path`, which was written in `phase`, holds one side's work for all.
+    pub(super) fn record_as_a_cache(path: &Path, phase: SidePhase) {
+        let entry = LedgerEntry::now(path, "", phase, true);
+        OutsideWritesLedger::load().save_with(Vec::from_iter(entry));
+    }
+
+    fn save_with(self, new: Vec<LedgerEntry>) {
         if new.is_empty() {
             return;
         }
-        let mut entries = OutsideWritesLedger::load().0;
+        let mut entries = self.0;
         entries.retain(|_, entry| entry.is_current());
         entries.extend(new.into_iter().map(|it| (it.path.clone(), it)));
         let json = serde_json::to_vec(&Vec::from_iter(entries.values())).expect("plain data");
@@ -104,9 +131,12 @@ impl OutsideWritesLedger {
     pub(super) fn written_by_another(&self, path: &Path, side: &Side) -> Option<SidePhase> {
         let entry = self.0.get(path)?;
         let applies = entry.maker != maker_id(side) && entry.is_current();
-        applies.then_some(match entry.is_from_a_build {
-            true => SidePhase::Build,
-            false => SidePhase::Run,
-        })
+        applies.then(|| entry.phase())
+    }
+
+    /// Returns in which phase `path` was written, if it has been recorded as a cache.
+    pub(super) fn cached_in(&self, path: &Path) -> Option<SidePhase> {
+        let entry = self.0.get(path)?;
+        (entry.is_a_cache && entry.is_current()).then(|| entry.phase())
     }
 }

@@ -5,6 +5,7 @@
 //! Builds and first launches go through the same steps. A `WriteGuard` protects the user's files
 //! while they run, `FileUses` sums up what they did, and an `IsolationChecker` judges that.
 
+pub mod bookkeeping;
 mod changes;
 mod checker;
 mod copies;
@@ -18,10 +19,12 @@ mod namesakes;
 mod prebuilt;
 mod redirect;
 mod shared_files;
+mod stand_ins;
 mod violation;
 mod write_guard;
 mod zones;
 
+pub use changes::{READ_CHANGES_FILE, changes_read_earlier};
 pub use checker::{IsolationChecker, IsolationVerdict, ObservedSide};
 pub use file_uses::{FOOTPRINT_FILE, FileUses};
 pub use inputs::InputsSnapshot;

@@ -87,7 +87,7 @@ fn use_of<'a>(side: &SideEvidence<'a>, own: &Path) -> Option<&'a FileUse> {
 }
 
 /// Returns the programs that are the side's own native code, or that loaded some.
-pub fn programs_with_own_code(side: &SideEvidence) -> HashSet<String> {
+pub fn find_programs_with_own_code(side: &SideEvidence) -> HashSet<String> {
     let mut programs = HashSet::new();
     for file in side.uses.own().filter(|it| it.was_read()) {
         let path = side.folder.join(&file.path);
@@ -127,7 +127,7 @@ fn stands_in_for(side: &SideEvidence, file: &FileUse, own: &Path) -> bool {
     let is_all_that_ran = matches!(side.phase, SidePhase::Run)
         && !is_packaged(&file.path)
         && likeness::is_native_code(&own_path)
-        && programs_with_own_code(side).is_empty();
+        && side.programs_with_own_code().is_empty();
     is_all_that_ran || likeness::is_a_revision_of(&file.path, &own_path)
 }
 
@@ -162,7 +162,7 @@ fn unloaded_libraries<'o>(
     let has_the_name = |own: &PathBuf| own.file_name() == file.spelling().file_name();
     let is_any_exact = namesakes.iter().any(has_the_name);
     let is_shared = |own: &PathBuf| own.extension().is_none_or(|it| it != "a");
-    let own_code = programs_with_own_code(side);
+    let own_code = side.programs_with_own_code();
     let is_replaced = |own: &&PathBuf| {
         // A tool loaded it, while the side's code ran in other programs or beside it.
         let is_for_a_tool = |reader: &String| {

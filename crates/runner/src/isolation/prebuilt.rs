@@ -31,7 +31,7 @@ pub fn find(
     if !(side.changes.paths.iter()).any(|it| compiled.is_match(&it.to_string_lossy())) {
         return None;
     }
-    let runs_own_code = !is_a_launch || !namesakes::programs_with_own_code(side).is_empty();
+    let runs_own_code = !is_a_launch || !side.programs_with_own_code().is_empty();
     // If the side compiled the file itself and runs its own code, the names agree only by chance.
     let is_left_to_others = |changed: &Path| {
         !runs_own_code || !(has_built(changed) || side.uses.has_read_in_tree(changed))

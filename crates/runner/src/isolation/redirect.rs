@@ -297,13 +297,13 @@ fn to_empty_folder(file: &Path, side: &SideEvidence, command: &ProcessCommand) -
     })
 }
 
-fn has_read_data_in(uses: &FileUses, folder: &Path) -> bool {
+pub(super) fn has_read_data_in(uses: &FileUses, folder: &Path) -> bool {
     let mut read = uses
         .outside()
         .filter(|it| it.was_read_first && it.spelling().starts_with(folder));
     read.any(|file| {
         FileStamp::of(&file.path).is_some_and(|it| it.size >= MIN_DATA_BYTES)
-            && !likeness::is_native_code(&file.path)
+            && !likeness::is_compiled(&file.path)
     })
 }
 

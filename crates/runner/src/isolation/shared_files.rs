@@ -1,12 +1,14 @@
 //! Finds the files outside the sides that one side wrote and another used, such as a cache of
 //! compiled kernels at a fixed path. A log that nobody reads is harmless, and so is a download, and
-//! so is a file that every launch writes before it ends.
+//! so is a file that every launch writes before it ends, unless it spares a side from reading its
+//! own version of a changed file.
 
+use super::bookkeeping;
 use super::file_uses::{FileUse, FileUses};
+use super::foreign_code::SideEvidence;
 use super::ledger::OutsideWritesLedger;
 use super::violation::{Violation, ViolationKind};
 use super::zones::{Zone, ZoneMap};
-use crate::bundle::environment;
 use crate::bundle::python::SidePhase;
 use crate::watch::{FileStamp, PathKind};
 use bench_core::model::{Side, SideId};
@@ -17,37 +19,59 @@ pub struct OtherSideUses<'a> {
     pub side: SideId,
     pub phase: SidePhase,
     pub uses: &'a FileUses,
+    /// Whether this began before what is being judged.
+    pub came_first: bool,
 }
 
 /// Whether a side may learn anything about another from `file`.
 fn can_cross_over(file: &FileUse, zones: &mut ZoneMap) -> bool {
     let path = &file.path;
-    let is_cargos_bookkeeping = path.parent() == Some(&environment::cargo_home());
     let is_shared = matches!(
         zones.of(path),
         Zone::Elsewhere | Zone::Checkout(_) | Zone::Installed
     );
     let is_empty = |it: FileStamp| it.size == 0 || it.kind == PathKind::Folder;
     let is_a_lock = || !file.had_content && FileStamp::of_link(path).is_some_and(is_empty);
-    is_shared && !is_cargos_bookkeeping && !is_a_lock()
+    is_shared && !bookkeeping::is_cargos(path) && !is_a_lock()
 }
 
-/// Returns the files that `side` used, and that another side wrote and it did not. `build` is what
-/// the side's own build did.
+/// Returns the files that `side` used, and that another side made. `build` is what the side's own
+/// build did.
 pub fn made_by_others(
-    (side, uses, build): (&Side, &FileUses, Option<&FileUses>),
+    (side, evidence, build): (&Side, &SideEvidence, Option<&FileUses>),
     others: &[OtherSideUses],
     ledger: &OutsideWritesLedger,
     zones: &mut ZoneMap,
 ) -> Vec<Violation> {
+    let unread = (evidence.changes.sources())
+        .filter(|it| !evidence.has_read(it) && evidence.tree().join(it).is_file());
+    let unread = Vec::from_iter(unread);
+    let has_read_more = |other: &&OtherSideUses| {
+        other.came_first && unread.iter().any(|it| other.uses.has_read_in_tree(it))
+    };
+    let doing_its_work = Vec::from_iter(others.iter().filter(has_read_more));
     let maker_of = |file: &FileUse| {
+        let theirs = |other: &OtherSideUses<'_>| {
+            let written = other.uses.get(&file.path).filter(|it| it.was_written);
+            written.map(|it| it.is_download)
+        };
+        if file.was_read_first && file.had_content {
+            if let Some(other) = doing_its_work.iter().find(|it| theirs(it).is_some()) {
+                OutsideWritesLedger::record_as_a_cache(&file.path, other.phase);
+                return Some((Some(other.side), other.phase));
+            } else if let Some(phase) = ledger.cached_in(&file.path) {
+                return Some((None, phase));
+            }
+        }
+        if file.was_written {
+            return None;
+        }
         // A download that the side's own build also wrote is an installation, not a cache.
         let is_rewritten = build
             .and_then(|it| it.get(&file.path))
             .is_some_and(|it| it.was_written);
         let has_made = |other: &&OtherSideUses| {
-            let theirs = other.uses.get(&file.path);
-            theirs.is_some_and(|it| it.was_written && (is_rewritten || !it.is_download))
+            theirs(other).is_some_and(|is_download| is_rewritten || !is_download)
         };
         match others.iter().find(has_made) {
             Some(other) => Some((Some(other.side), other.phase)),
@@ -62,9 +86,7 @@ pub fn made_by_others(
         (file.path.symlink_metadata().is_ok() && can_cross_over(file, zones))
             .then(|| kind.at(&file.path))
     };
-    let used = uses
-        .outside()
-        .filter(|it| !it.was_written && (it.was_read() || it.was_sought));
+    let used = (evidence.uses.outside()).filter(|it| it.was_read() || it.was_sought);
     used.filter_map(&mut violation).collect()
 }
 

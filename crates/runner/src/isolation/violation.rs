@@ -33,7 +33,7 @@ pub enum ViolationKind {
     /// It was compiled from the project's sources, and not by the side.
     CompiledElsewhere,
     /// It lies in what may be a cache that was filled before this run. This leads to a redirect where
-    /// one is possible, and never to a refusal.
+    /// one is possible, and otherwise to a refusal only if nothing read any changed source.
     MaybeInWarmCache,
     /// This side, or one of an earlier comparison, wrote it in its build.
     MadeByBuild(Option<SideId>),

@@ -2,6 +2,7 @@
 //! installed software, the checkout and its `.git`, the inputs, and the other sides. A side that
 //! tries is refused, so its measured launches, which nothing guards, never run.
 
+use super::bookkeeping;
 use super::zones::{self, Zone, ZoneMap};
 use crate::bundle::{TREE, environment};
 use crate::watch::{Access, AccessKind, PathKind, WatchRules};
@@ -66,24 +67,15 @@ impl WriteGuard {
 /// Whether the side in the folder `side` must leave the content of `path`, in `zone`, as it is.
 pub fn is_off_limits(path: &Path, zone: &Zone, side: &Path) -> bool {
     match zone {
-        Zone::Inputs => !is_a_databases_journal(path),
+        Zone::Inputs => !bookkeeping::is_a_databases_journal(path),
         Zone::Checkout(root) => path
             .strip_prefix(root)
             .is_ok_and(|it| side.join(TREE).join(it).exists()),
         Zone::Installed => {
-            let is_a_lock = path.as_os_str().as_encoded_bytes().ends_with(b"lock");
-            !is_a_lock && !zones::is_in_a_marked_cache(path)
+            !bookkeeping::is_named_as_a_lock(path) && !zones::is_in_a_marked_cache(path)
         }
         _ => false,
     }
-}
-
-/// Whether SQLite makes such a file beside a database, as it may even to read that.
-fn is_a_databases_journal(path: &Path) -> bool {
-    let name = path.as_os_str().as_encoded_bytes();
-    ["-wal", "-shm", "-journal"]
-        .iter()
-        .any(|it| name.ends_with(it.as_bytes()))
 }
 
 /// Some Python packages keep a cache inside their own folder. New code there is an installation.

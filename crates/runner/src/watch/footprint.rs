@@ -65,12 +65,14 @@ impl Access {
     /// Whether a file that was opened for update holds something else now. Locking it, touching it
     /// and reading a database all leave it as it was.
     pub fn has_changed_the_file(&self) -> bool {
-        match FileStamp::of(&self.real).zip(self.found) {
-            Some((now, found)) if now.has_content_of(&found) => false,
-            _ => {
-                self.digest_before.is_none()
-                    || digest_of_small_file(&self.real) != self.digest_before
-            }
+        match (
+            FileStamp::of(&self.real).zip(self.found),
+            self.digest_before,
+        ) {
+            (Some((now, found)), _) if now == found => false,
+            (_, Some(before)) => digest_of_small_file(&self.real) != Some(before),
+            (Some((now, found)), None) => !now.has_content_of(&found),
+            (None, None) => true,
         }
     }
 

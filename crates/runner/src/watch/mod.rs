@@ -46,6 +46,11 @@ pub trait WatchRules: Send {
         true
     }
 
+    /// Whether an access that is not allowed merely fails, and is not held against the program.
+    fn can_do_without(&self, _access: &Access) -> bool {
+        false
+    }
+
     /// Whether to watch as closely as a build needs. This adds lookups such as `stat`, listings of
     /// folders, and units.
     fn is_for_a_build(&self) -> bool {

@@ -321,7 +321,9 @@ impl AccessRecorder {
                         .flatten(),
                 };
                 if !rules.allows(&access) {
-                    footprint.denied.get_or_insert(access);
+                    if !rules.can_do_without(&access) {
+                        footprint.denied.get_or_insert(access);
+                    }
                     return false;
                 }
                 if footprint.accesses.len() >= MAX_ACCESSES {

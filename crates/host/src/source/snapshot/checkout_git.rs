@@ -4,7 +4,7 @@
 //! git works on a private copy of the index. No command here stores an object in the user's
 //! repository, fetches one, or runs a clean filter or git-lfs, since all of those write there.
 
-use crate::source::repository::GitTreeLeaf;
+use crate::source::tree_leaves::GitTreeLeaf;
 use anyhow::{Context, Result, ensure};
 use bench_core::text;
 use git2::{Index, ObjectType, Oid, Repository};

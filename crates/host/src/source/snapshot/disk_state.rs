@@ -2,7 +2,7 @@
 //! would run clean filters, and would skip the files that are marked `assume-unchanged`.
 
 use super::checkout_git::CheckoutGit;
-use crate::source::repository::GitTreeLeaf;
+use crate::source::tree_leaves::GitTreeLeaf;
 use anyhow::{Context, Result};
 use git2::{IndexEntry, IndexEntryExtendedFlag, IndexTime, Oid, Repository};
 use std::collections::HashMap;

@@ -11,7 +11,8 @@ mod tree_writer;
 
 use super::lfs_pointer::LfsPointer;
 use super::loose_object::LooseBlobWriter;
-use super::repository::{GitSource, GitTreeLeaf, leaves_under};
+use super::repository::GitSource;
+use super::tree_leaves::{GitTreeLeaf, leaves_under};
 use anyhow::{Context, Result};
 use bench_core::refuse;
 use bench_runner::cleanup::{self, CleanupItem, CleanupRegistration};

@@ -1,7 +1,7 @@
 //! Turns a flat list of files into git's tree objects. It never asks the user's repository to store
 //! an object, because git and git2 then update the timestamp of one that it already has.
 
-use crate::source::repository::GitTreeLeaf;
+use crate::source::tree_leaves::GitTreeLeaf;
 use anyhow::Result;
 use git2::{ObjectType, Odb, Oid, Repository};
 use std::os::unix::ffi::OsStrExt;

@@ -2,14 +2,9 @@
 //! nothing reads cannot affect the result, which explains a `same` that would otherwise mislead.
 
 use crate::bundle::{Bundle, side_folder};
-use crate::isolation::{FileUses, IsolationChecker};
+use crate::isolation::{FileUses, IsolationChecker, READ_CHANGES_FILE, changes_read_earlier};
 use bench_core::model::{Finding, MAX_CHANGED_FILES, SideId};
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
-
-/// The name of the file in a side's folder that lists the changed files which its launches have
-/// read. A launch with warm caches may not read again what an earlier one compiled.
-const FILE_NAME: &str = "used";
 
 /// The changed files that each side's first launches have read, in this run or an earlier one.
 pub struct UsedChanges<'a> {
@@ -25,15 +20,9 @@ impl<'a> UsedChanges<'a> {
         }
     }
 
-    fn file(&self, side: SideId) -> PathBuf {
-        self.bundle.root.join(side_folder(side)).join(FILE_NAME)
-    }
-
     pub fn add(&mut self, side: SideId, launch: &FileUses) {
-        let file = self.file(side);
-        let used = self.by_side.entry(side).or_insert_with(|| {
-            serde_json::from_slice(&std::fs::read(&file).unwrap_or_default()).unwrap_or_default()
-        });
+        let folder = self.bundle.root.join(side_folder(side));
+        let used = (self.by_side.entry(side)).or_insert_with(|| changes_read_earlier(&folder));
         let count = used.len();
         let changed = self.bundle.manifest.changed_files.iter().flatten();
         used.extend(
@@ -43,7 +32,8 @@ impl<'a> UsedChanges<'a> {
         );
         if used.len() > count {
             // A bundle that cannot be written keeps no caches either.
-            let _ = std::fs::write(file, serde_json::to_vec(used).expect("plain data"));
+            let json = serde_json::to_vec(used).expect("plain data");
+            let _ = std::fs::write(folder.join(READ_CHANGES_FILE), json);
         }
     }
 
