@@ -4,7 +4,7 @@
 
 use super::values;
 use anyhow::Result;
-use bench_core::model::{RunSpec, Schedule, SideOrder, Vars};
+use bench_core::model::{Check, RunSpec, Schedule, SideOrder, Vars};
 use bench_core::{folders, refuse};
 use bench_runner::measure;
 use clap::Args;
@@ -77,6 +77,8 @@ pub struct RunArgs {
     pub fail_if_slower: Option<f64>,
     #[command(flatten)]
     pub allowed_missing: AllowMissingArgs,
+    #[command(flatten)]
+    pub accepted: AcceptArgs,
     /// Compare the sides at each of these values; may be repeated [env: BENCH_SWEEP]
     #[arg(long, value_name = "NAME=V1,V2")]
     sweep: Vec<String>,
@@ -115,6 +117,14 @@ pub struct AllowMissingArgs {
     /// Let a gate pass although a candidate lacks this row or cell; may be repeated [env: BENCH_ALLOW_MISSING]
     #[arg(long, value_name = "NAME")]
     pub allow_missing: Vec<String>,
+}
+
+// The `--accept` option, which names checks whose findings are intended.
+#[derive(Args)]
+pub struct AcceptArgs {
+    /// Give a verdict in spite of what this check finds; may be repeated
+    #[arg(long, env = "BENCH_ACCEPT", value_name = "CHECK", value_delimiter = ',', value_parser = PossibleValuesParser::new(Check::NAMES).try_map(|name| name.parse::<Check>()))]
+    pub accept: Vec<Check>,
 }
 
 impl AllowMissingArgs {
@@ -262,6 +272,7 @@ impl RunArgs {
             margin_pct: self.margin,
             fail_if_slower_pct: self.fail_if_slower,
             allow_missing: self.allowed_missing.names()?,
+            accept: self.accepted.accept.clone(),
             pin: self.pinning()?,
             kernels: self.kernels,
             staged: self.staging()?,

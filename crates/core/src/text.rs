@@ -81,7 +81,7 @@ pub fn sanitise_line(line: &str) -> String {
 }
 
 /// A ring buffer of the last lines of a program's output, to be quoted if the program fails.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct LastLines {
     lines: VecDeque<String>,
     limit: usize,

@@ -8,6 +8,8 @@ use std::time::Duration;
 
 const MAX_KERNELS: usize = 100_000;
 const MAX_SUMS: usize = 500_000;
+/// The most calls whose start and end are kept at once, to find out how much they overlap.
+const MAX_SPANS: usize = 1 << 14;
 /// Calls are grouped by when they ended, into slots of this many milliseconds.
 const SLOT_MS: u64 = 10;
 /// The number of low bits dropped from a duration's `f64` form to group similar durations. The
@@ -45,6 +47,12 @@ pub struct GpuCallTotals {
     /// The number of calls and their total nanoseconds, keyed by time slot, kernel id and
     /// approximate duration.
     by_slot_kernel_duration: HashMap<(u64, usize, u64), (u64, u64)>,
+    /// The start and end of recent calls, in nanoseconds on the GPU's clock.
+    spans: Vec<(u64, u64)>,
+    /// The latest end of the calls that have left `spans`.
+    busy_until: u64,
+    /// The nanoseconds that calls have run beside an earlier one, since the last send.
+    overlap: u64,
     /// The number of calls whose timing was lost since the last send.
     pub dropped: u64,
 }
@@ -73,7 +81,13 @@ impl GpuCallTotals {
         Some(id)
     }
 
-    pub fn add(&mut self, id: usize, ended: Duration, nanoseconds: u64) {
+    /// Adds a call that ran from `start` to `end` on the GPU's clock, and `ended` on the system's.
+    pub fn add(&mut self, id: usize, ended: Duration, start: u64, end: u64) {
+        let nanoseconds = end - start;
+        self.spans.push((start, end));
+        if self.spans.len() == MAX_SPANS {
+            self.count_overlap();
+        }
         if self.by_slot_kernel_duration.len() == MAX_SUMS {
             self.dropped += 1;
             return;
@@ -88,6 +102,15 @@ impl GpuCallTotals {
         *total = total.saturating_add(nanoseconds);
     }
 
+    fn count_overlap(&mut self) {
+        self.spans.sort_unstable();
+        for (start, end) in self.spans.drain(..) {
+            let overlap = end.min(self.busy_until).saturating_sub(start);
+            self.overlap = self.overlap.saturating_add(overlap);
+            self.busy_until = self.busy_until.max(end);
+        }
+    }
+
     /// Returns everything that is unsent as lines of the probe's protocol, and resets the totals.
     pub fn take_lines(&mut self) -> String {
         let mut lines = std::mem::take(&mut self.unsent_kernel_lines);
@@ -95,6 +118,10 @@ impl GpuCallTotals {
         sums.sort_unstable();
         for ((slot, id, _), (calls, total)) in sums {
             let _ = writeln!(lines, "calls {id} {} {calls} {total}", (slot + 1) * SLOT_MS);
+        }
+        self.count_overlap();
+        if self.overlap > 0 {
+            let _ = writeln!(lines, "overlap {}", std::mem::take(&mut self.overlap));
         }
         if self.dropped > 0 {
             let _ = writeln!(lines, "dropped {}", std::mem::take(&mut self.dropped));

@@ -211,7 +211,7 @@ unsafe extern "C" fn on_buffer_completed(
                     name_and_shape(record).and_then(|(name, shape)| totals.kernel_id(name, shape))
                 {
                     let age = Duration::from_nanos(cupti_now.saturating_sub(end));
-                    totals.add(id, now.saturating_sub(age), end - start);
+                    totals.add(id, now.saturating_sub(age), start, end);
                 }
             }
             (cupti.dropped_records)(context, stream, &mut dropped);

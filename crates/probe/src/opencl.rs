@@ -285,12 +285,9 @@ unsafe extern "C" fn on_event_complete(event: Handle, status: i32, id: usize) {
         times
     };
     if let Some(connection) = BenchConnection::current() {
-        match start
-            .zip(end)
-            .and_then(|(start, end)| end.checked_sub(start))
-        {
-            Some(nanoseconds) if status == COMPLETE => {
-                connection.totals().add(id, system::now(), nanoseconds)
+        match start.zip(end) {
+            Some((start, end)) if status == COMPLETE && start <= end => {
+                connection.totals().add(id, system::now(), start, end)
             }
             _ => connection.totals().dropped += 1,
         }

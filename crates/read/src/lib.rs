@@ -5,5 +5,7 @@
 
 pub mod infer;
 pub mod output;
+pub mod printed;
 pub mod readers;
 pub mod recipe;
+pub mod requirements;

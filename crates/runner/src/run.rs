@@ -2,7 +2,7 @@
 //! and the machine, runs the measuring loop while keeping a journal, and assesses the result. Every
 //! comparison is measured here, whichever command or machine started it.
 
-use crate::bundle::{Bundle, CacheWarmth, as_built, contents, relocation};
+use crate::bundle::{Bundle, as_built, contents, relocation};
 use crate::interrupt::Interrupt;
 use crate::isolation::InputsSnapshot;
 use crate::launch::gpu::telemetry::GpuTelemetry;
@@ -60,7 +60,7 @@ pub async fn measure_bundle(
     // Slurm gives each job its own GPUs, so another bench on the same node is no conflict.
     let may_be_shared = recipe.run.gpu.is_some() && !machine::is_in_a_slurm_job();
     let gpu_lock = may_be_shared.then(gpu::mark_in_use);
-    measurements.findings = initial_findings(bundle, spec, gpu_lock.as_ref());
+    measurements.findings = initial_findings(bundle, gpu_lock.as_ref());
     if let Some(api) = recipe.run.gpu
         && !spec.skip_gpu_check
     {
@@ -148,21 +148,10 @@ fn save(record: &Record, path: &Path, is_followed_by_host: bool) {
 }
 
 /// Returns the warnings that are known before the first launch, including those from the build.
-fn initial_findings(
-    bundle: &Bundle,
-    spec: &RunSpec,
-    gpu_lock: Option<&gpu::GpuInUseMarker>,
-) -> Vec<Finding> {
+fn initial_findings(bundle: &Bundle, gpu_lock: Option<&gpu::GpuInUseMarker>) -> Vec<Finding> {
     let mut findings = Vec::new();
     if gpu_lock.is_some_and(|lock| lock.was_already_in_use) {
         findings.push(Finding::AnotherBenchOnTheGpu);
-    }
-    // A priming launch fills every side's caches. The fixed schedule makes one only to watch it.
-    if spec.schedule.is_fixed()
-        && crate::watch::obstacle().is_some()
-        && !CacheWarmth::of(&bundle.root).is_equally_warm(bundle.manifest.sides.keys())
-    {
-        findings.push(Finding::UnevenCaches);
     }
     for finding in &findings {
         tracing::warn!("{}", words::finding(finding));

@@ -137,6 +137,7 @@ impl RevisionArgs {
             recipe: self.recipe.clone(),
             build_command: self.build.as_deref().map(UserText::new),
             overlays: self.overlay.clone(),
+            accept: Vec::new(),
             vary: values::axes("--vary", &self.vary, "BENCH_VARY")?,
             vars,
             kept_vars: VarsKeptInBundle::All,

@@ -4,9 +4,9 @@
 
 use super::build_args::PublishArgs;
 use crate::cli::output_args::OutputArgs;
-use crate::cli::run_args::{AllowMissingArgs, RunArgs};
+use crate::cli::run_args::{AcceptArgs, AllowMissingArgs, RunArgs};
 use crate::cli::values;
-use crate::commands::host::image::ImageSource;
+use crate::commands::host::image::{ImageSource, SidesSource};
 use crate::commands::host::rent::{RentConsent, RentRequest, RentalImageSource};
 use anyhow::Result;
 use bench_core::model::{RunSpec, Secret};
@@ -59,6 +59,8 @@ pub struct RentArgs {
     #[command(flatten)]
     allowed_missing: AllowMissingArgs,
     #[command(flatten)]
+    accepted: AcceptArgs,
+    #[command(flatten)]
     publish: PublishArgs,
     #[command(flatten)]
     pub output: OutputArgs,
@@ -104,6 +106,7 @@ impl RentArgs {
         run.allowed_missing
             .allow_missing
             .extend(self.allowed_missing.allow_missing.clone());
+        run.accepted.accept.extend(&self.accepted.accept);
         run.variables.fill_in_from(&self.publish.build.variables);
         Ok(run)
     }
@@ -111,7 +114,10 @@ impl RentArgs {
     pub fn request(&self, spec: RunSpec) -> Result<RentRequest> {
         let image = match self.publish.source()? {
             ImageSource::Existing(name) => RentalImageSource::Published(name),
-            ImageSource::ToBuild(request) => {
+            ImageSource::ToBuild(mut request) => {
+                if let SidesSource::Revisions(build) = &mut request.sides {
+                    build.accept.clone_from(&spec.accept);
+                }
                 RentalImageSource::ToPublish(request.into(), self.publish.destination()?)
             }
         };

@@ -81,6 +81,7 @@ pub(super) async fn plan_and_validate(
     output.check()?;
     let request = BuildRequest {
         vars: spec.vars.clone(),
+        accept: spec.accept.clone(),
         kept_vars: VarsKeptInBundle::UsedByBuild,
         ..request.with_default_revisions()
     };

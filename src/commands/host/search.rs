@@ -58,6 +58,7 @@ pub async fn search(
     output.check_for_search()?;
     validate_request(&request)?;
     request.build.vars = request.spec.vars.clone();
+    request.build.accept = request.spec.accept.clone();
     request.build.kept_vars = VarsKeptInBundle::UsedByBuild;
     let build_plan = compare::plan_build(&request.build, interrupt).await?;
     output.refuse_overwriting(build_plan.files_read())?;

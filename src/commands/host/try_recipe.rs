@@ -93,9 +93,6 @@ pub async fn try_recipe(request: &TryRecipeRequest, interrupt: &Interrupt) -> Re
     results
         .iter()
         .for_each(|result| console::print_line(result));
-    if recipe.checks.device.is_some() && check_matches.devices.is_empty() {
-        tracing::warn!("the recipe's `device` matched no line, so it checks nothing");
-    }
     for line in check_matches
         .answers
         .iter()

@@ -4,7 +4,7 @@
 use super::compare::compare;
 use super::row_samples::RowSamples;
 use crate::model::{
-    CellId, CommitDelta, Conclusion, Measurements, MetricId, SideId, UndecidedReason,
+    CellId, CommitDelta, Conclusion, Finding, Measurements, MetricId, SideId, UndecidedReason,
 };
 use crate::stats::IntervalMethod;
 
@@ -24,6 +24,14 @@ pub fn commit_delta(
         launch.side = launch.side.with_baseline(from);
         launch.samples.retain(|sample| sample.metric == metric);
     }
+    relabelled.findings.retain_mut(|finding| {
+        let sides = match finding {
+            Finding::Doubt(it) => &mut it.sides,
+            Finding::Retuned(it) => &mut it.sides,
+            _ => return false,
+        };
+        std::mem::replace(sides, [SideId::A, to]) == [from, to]
+    });
     let by_cell = relabelled.by_cell();
     let row_samples = RowSamples {
         interval_method: IntervalMethod::for_commit_deltas(&relabelled.plan),
@@ -41,6 +49,10 @@ pub fn commit_delta(
             Conclusion::ClockDisagrees { clock_pct, .. } => {
                 Some(UndecidedReason::ClockDisagrees(clock_pct))
             }
+            Conclusion::Doubted { .. } => measurements
+                .doubts(CellId::FIRST, [from, to])
+                .find(|doubt| !doubt.is_accepted)
+                .map(|doubt| UndecidedReason::Doubted(doubt.evidence.clone().into())),
             Conclusion::Unsettled { .. } => Some(UndecidedReason::Unsettled),
             Conclusion::HiddenStalls { delta_pct } => {
                 Some(UndecidedReason::HiddenStalls(delta_pct))

@@ -24,7 +24,7 @@ pub fn compare(row: &RowSamples) -> Option<Comparison> {
         comparison
             .notes
             .extend(has_risen.then_some(Finding::ZeroBaseline));
-        return Some(unless_cut_short(row, comparison));
+        return Some(overruled(row, comparison, None));
     }
     let without_outliers = outlier_free_estimate(row, &full_estimate);
     let estimate = without_outliers.unwrap_or(full_estimate);
@@ -32,8 +32,13 @@ pub fn compare(row: &RowSamples) -> Option<Comparison> {
         |range_to_cover| compare_values(row, &estimate, range_to_cover, without_outliers.is_some());
     let mut comparison = judge(None);
     let stalls = reliability::check_stalls(row, &estimate, comparison.verdict).unwrap_or_default();
-    if stalls.range_to_cover.is_some() {
-        comparison = judge(stalls.range_to_cover);
+    let over_tunings = reliability::range_over_tunings(row);
+    let ranges = stalls.range_to_cover.into_iter().chain(over_tunings);
+    if let Some(range) = ranges.reduce(Interval::covering) {
+        comparison = judge(Some(range));
+    }
+    if over_tunings.is_some() && comparison.verdict == Verdict::Inconclusive {
+        comparison.conclusion = Conclusion::DependsOnTuning;
     }
     if without_outliers.is_some() {
         let with_outliers = compare_values(row, &full_estimate, comparison.interval, false);
@@ -67,22 +72,25 @@ pub fn compare(row: &RowSamples) -> Option<Comparison> {
     comparison.notes.extend(match_notes(row));
     comparison.notes.extend(timer.notes);
 
-    if let Some(reason) = timer
+    let reason = timer
         .unreliable_because
         .or(unsettled.unreliable_because)
-        .or(stalls.unreliable_because)
-    {
-        comparison.verdict = Verdict::Unreliable;
-        comparison.conclusion = reason;
-        return Some(comparison);
-    }
-    Some(unless_cut_short(row, comparison))
+        .or(stalls.unreliable_because);
+    Some(overruled(row, comparison, reason))
 }
 
-/// Makes the verdict inconclusive if the run was interrupted. The user may have stopped it because
-/// of what the interval showed, which would bias the result.
-fn unless_cut_short(row: &RowSamples, mut comparison: Comparison) -> Comparison {
-    if row.measurements.completion == RunCompletion::CutShort {
+/// Makes the verdict unreliable if a check has doubts or there is another `reason`. Otherwise it
+/// becomes inconclusive if the run was interrupted: the user may have stopped it because of what
+/// the interval showed, which would bias the result.
+fn overruled(
+    row: &RowSamples,
+    mut comparison: Comparison,
+    reason: Option<Conclusion>,
+) -> Comparison {
+    if let Some(reason) = reliability::check_doubts(row).or(reason) {
+        comparison.verdict = Verdict::Unreliable;
+        comparison.conclusion = reason;
+    } else if row.measurements.completion == RunCompletion::CutShort {
         comparison.verdict = Verdict::Inconclusive;
         comparison.conclusion = Conclusion::CutShort;
     }

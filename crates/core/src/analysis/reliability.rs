@@ -7,6 +7,7 @@ use crate::model::{Comparison, Conclusion, Finding, Interval, SideId, TimerSourc
 use crate::stats::{
     self, IntervalMethod, RatioEstimate, RatioEstimator, StoppingCorrection, UnevenStallEvidence,
 };
+use std::collections::BTreeSet;
 
 /// The largest disagreement allowed between a program's timer and bench's clock. A correct timer
 /// was seen to differ by up to 0.53% in a launch.
@@ -32,6 +33,29 @@ struct BenchClockCrossCheck {
     delta_pct: f64,
     interval: Option<Interval>,
     contradicts_program_timer: bool,
+}
+
+/// Returns the conclusion that the sides may not have done the same work, if a check has found that
+/// and the user has not accepted it.
+pub fn check_doubts(row: &RowSamples) -> Option<Conclusion> {
+    let doubts = row.measurements.doubts(row.cell, row.sides());
+    let checks = BTreeSet::from_iter(doubts.filter(|it| !it.is_accepted).map(|it| it.check));
+    (!checks.is_empty()).then(|| Conclusion::Doubted {
+        checks: checks.into_iter().collect(),
+    })
+}
+
+/// Returns the range of the row's change over freshly made caches, if it depended on them.
+pub fn range_over_tunings(row: &RowSamples) -> Option<Interval> {
+    row.measurements.findings.iter().find_map(|it| match it {
+        Finding::Retuned(it) if (it.cell, it.sides) == (row.cell, row.sides()) => Some(
+            it.ranges
+                .iter()
+                .find(|it| it.metric == row.metric)?
+                .interval,
+        ),
+        _ => None,
+    })
 }
 
 /// Checks the program's timer: whether its code differs between the sides, and whether bench's

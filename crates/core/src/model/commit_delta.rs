@@ -1,6 +1,7 @@
 //! The measured change in a metric between two commits. Bisections and histories are built from
 //! these changes, and combine them as log ratios so that consecutive changes add up.
 
+use super::check::Evidence;
 use super::verdict::Interval;
 use serde::{Deserialize, Serialize};
 
@@ -43,6 +44,9 @@ pub enum UndecidedReason {
     /// The readings hide stalls: their time-weighted mean gives this change in percent.
     #[serde(rename = "stalls")]
     HiddenStalls(f64),
+    /// A check found that the two commits may not do the same work.
+    #[serde(rename = "check")]
+    Doubted(Box<Evidence>),
 }
 
 fn log_ratio_of(pct: f64) -> f64 {

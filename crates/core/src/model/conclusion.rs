@@ -1,6 +1,7 @@
 //! The reasons for verdicts, as typed values that the `words` module turns into English. They are
 //! saved under the names that their variants and fields have here, so those names must not change.
 
+use super::check::Check;
 use super::ids::SideId;
 use super::lossless::LosslessFloats;
 use super::verdict::Interval;
@@ -54,6 +55,11 @@ pub enum Conclusion {
         #[serde(with = "LosslessFloats::<f64>")]
         delta_pct: f64,
     },
+    /// These checks found that the sides may not have done the same work. The run's warnings hold
+    /// their evidence.
+    Doubted { checks: Vec<Check> },
+    /// The difference comes and goes with the picks that an autotuner makes.
+    DependsOnTuning,
     /// The comparison was read from a result line, without its launches.
     FromResultLine,
     /// A conclusion that is known only by its sentence. The record was saved either without typed

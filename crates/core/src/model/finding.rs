@@ -2,6 +2,7 @@
 //! that detects a condition does not have to word it. Findings are saved under the names that their
 //! variants and fields have here, so those names must not change.
 
+use super::check::{Doubt, Retuning};
 use super::ids::SideId;
 use super::lossless::LosslessFloats;
 use super::verdict::Interval;
@@ -22,6 +23,8 @@ pub enum Finding {
     // Findings about the sides and the recipe.
     /// A recipe near the working folder differs from the one in use, and was ignored.
     RecipeIgnored { path: String },
+    /// The recipe in use is the user's uncommitted version of one that the repository holds.
+    RecipeEdited { path: String },
     /// The checkout has uncommitted changes, and no side includes them.
     UncommittedChanges,
     /// The working tree is a side, but is identical to HEAD.
@@ -69,6 +72,17 @@ pub enum Finding {
         more: usize,
         changed: usize,
     },
+    /// The candidate changes these files of the benchmark, and ran the baseline's in their place.
+    BenchmarkEditIgnored { side: SideId, files: Vec<String> },
+    /// A check found that two sides may not have done the same work.
+    Doubt(Doubt),
+    /// A difference was measured again on freshly made caches.
+    Retuned(Retuning),
+    /// The sides keep this file of data between launches, and it was not made afresh.
+    NotRetuned { file: String },
+    /// The GPU work of the sides' first launches is unknown, so the checks that need it were not
+    /// made.
+    GpuWorkUnknown { cause: String },
     /// Only these sides printed this line, which may make the comparison unfair.
     LineFromSomeSides { sides: Vec<SideId>, line: String },
     /// Another process used the GPU during this many launches.
@@ -224,10 +238,19 @@ pub enum Finding {
 impl Finding {
     /// Whether this finding about a run only informs. All others about a run are warnings.
     pub fn is_a_note(&self) -> bool {
-        matches!(
-            self,
-            Finding::Redirected { .. } | Finding::NotWatched { .. } | Finding::ChangesUnused { .. }
-        )
+        match self {
+            Finding::Doubt(doubt) => doubt.is_accepted,
+            _ => matches!(
+                self,
+                Finding::Redirected { .. }
+                    | Finding::NotWatched { .. }
+                    | Finding::ChangesUnused { .. }
+                    | Finding::BenchmarkEditIgnored { .. }
+                    | Finding::Retuned(_)
+                    | Finding::NotRetuned { .. }
+                    | Finding::GpuWorkUnknown { .. }
+            ),
+        }
     }
 
     /// Lists the first few of `files` and counts the rest, so that the record stays small.
@@ -240,6 +263,12 @@ impl Finding {
             more,
             changed,
         }
+    }
+
+    /// Lists the first few of `files`, so that the record stays small.
+    pub fn benchmark_edit_ignored(side: SideId, mut files: Vec<String>) -> Finding {
+        files.truncate(MAX_FILES_LISTED);
+        Finding::BenchmarkEditIgnored { side, files }
     }
 
     /// Lists the first few of `rows` and counts the rest, so that the record stays small.

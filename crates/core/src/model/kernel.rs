@@ -170,6 +170,15 @@ impl KernelShape {
         }
     }
 
+    /// Returns the number of threads in a block, or of items in a work group.
+    pub fn block_size(&self) -> Option<[u64; 3]> {
+        match self {
+            KernelShape::Grid { threads, .. } => Some(*threads),
+            KernelShape::Range { local, .. } => Some(*local),
+            KernelShape::Bytes(_) | KernelShape::Mix { .. } => None,
+        }
+    }
+
     /// Whether a call in either shape can be assumed to do the same amount of work.
     pub fn is_same_work_as(&self, other: &KernelShape) -> bool {
         self == other

@@ -63,6 +63,18 @@ pub(super) enum NotFinite {
     NotANumber,
 }
 
+impl HasFloats for [f64; 2] {
+    type Json = [AnyNumber; 2];
+
+    fn to_json(self) -> Self::Json {
+        self.map(f64::to_json)
+    }
+
+    fn from_json(json: Self::Json) -> Self {
+        json.map(f64::from_json)
+    }
+}
+
 impl HasFloats for f64 {
     type Json = AnyNumber;
 

@@ -1,6 +1,7 @@
 //! The raw data of a run, before any analysis. The data changes only through `MeasurementUpdate`s,
 //! so that replaying a journal of them restores an interrupted run.
 
+use super::check::Doubt;
 use super::finding::Finding;
 use super::ids::{CellId, MetricId, PerCell, PerKernel, PerMetric, PerSide, SideId};
 use super::kernel::Kernel;
@@ -229,6 +230,23 @@ impl Measurements {
             }
         }
         cells
+    }
+
+    /// Returns what the checks found against comparing `sides` in `cell`, accepted or not. A sweep's
+    /// final cell shares the doubts about the cells that won.
+    pub fn doubts(&self, cell: CellId, sides: [SideId; 2]) -> impl Iterator<Item = &Doubt> {
+        let winners = sides.map(|side| self.cells[cell].best_cells.get(side).copied().flatten());
+        self.findings
+            .iter()
+            .filter_map(move |finding| match finding {
+                Finding::Doubt(doubt)
+                    if doubt.sides == sides
+                        && (doubt.cell == cell || winners.contains(&Some(doubt.cell))) =>
+                {
+                    Some(doubt)
+                }
+                _ => None,
+            })
     }
 
     pub fn has_failed(&self, side: SideId, cell: CellId) -> bool {

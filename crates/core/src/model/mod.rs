@@ -3,6 +3,7 @@
 //! and `store` saves them.
 
 mod assessment;
+mod check;
 mod commit_delta;
 mod conclusion;
 mod event;
@@ -29,6 +30,7 @@ mod verdict;
 pub use assessment::{
     Assessment, Comparison, GeometricMean, Row, RowOutcome, SideSummary, SkipReason,
 };
+pub use check::{Check, Doubt, Evidence, MetricRange, Retuning};
 pub use commit_delta::{CommitDelta, UndecidedReason};
 pub use conclusion::{Conclusion, InconclusiveRemedy, VerdictCoverage};
 pub use event::{ProvisionalResult, RunEvent};

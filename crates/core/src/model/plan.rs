@@ -106,6 +106,8 @@ pub struct Side {
     pub build: Option<String>,
     /// The files among the recipe's `timer_files` whose content differs from the baseline's.
     pub changed_timers: Vec<String>,
+    /// The key of the recipe's `[side.KEY]` table that names this side's commit in other words.
+    pub recipe_table: Option<String>,
 }
 
 /// One combination of settings at which the sides are compared.
@@ -154,6 +156,17 @@ impl Plan {
 
     pub fn candidates(&self) -> impl Iterator<Item = SideId> + use<> {
         (1..self.sides.len()).map(SideId)
+    }
+
+    /// Returns the pairs of sides that are compared, the baseline first. A search may compare any
+    /// commit with any later one.
+    pub fn compared_pairs(&self) -> Vec<[SideId; 2]> {
+        let is_a_search = self.spec.search_goal.is_some();
+        let pairs_ending_in = |candidate: SideId| {
+            let baselines = if is_a_search { candidate.0 } else { 1 };
+            (0..baselines).map(move |baseline| [SideId(baseline), candidate])
+        };
+        self.candidates().flat_map(pairs_ending_in).collect()
     }
 
     /// Returns the value of `{seed}` for a round. It is from 1 to 2³¹ − 1, which any language's

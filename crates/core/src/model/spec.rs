@@ -1,6 +1,7 @@
 //! The options of a run, as data. A spec is independent of the command line and can be serialised,
 //! so the same run can be made on this machine or sent to another.
 
+use super::check::Check;
 use super::search_goal::SearchStepGoal;
 use super::vars::{VariableAxis, Vars};
 use serde::{Deserialize, Serialize};
@@ -33,6 +34,8 @@ pub struct RunSpec {
     pub fail_if_slower_pct: Option<f64>,
     /// The names of the rows, or of a sweep's cells, that a candidate is allowed to lack.
     pub allow_missing: Vec<String>,
+    /// The checks whose findings are intended, and so do not stop a verdict.
+    pub accept: Vec<Check>,
     /// Whether to pin the program to fixed CPUs.
     pub pin: Option<bool>,
     /// Whether to add traced launches, which time each GPU kernel.
@@ -183,7 +186,7 @@ impl RunSpec {
     }
 
     /// Fills the options that this spec leaves unset from `base`, and merges the two specs'
-    /// variables and `allow_missing` lists. The search goal is never inherited.
+    /// variables and lists. The search goal is never inherited.
     pub fn with_defaults_from(self, base: RunSpec) -> RunSpec {
         let schedule = match (self.schedule, base.schedule) {
             (Schedule::Fixed { .. }, _) => self.schedule,
@@ -207,6 +210,7 @@ impl RunSpec {
             margin_pct: self.margin_pct.or(base.margin_pct),
             fail_if_slower_pct: self.fail_if_slower_pct.or(base.fail_if_slower_pct),
             allow_missing: [base.allow_missing, self.allow_missing].concat(),
+            accept: [base.accept, self.accept].concat(),
             pin: self.pin.or(base.pin),
             kernels: self.kernels || base.kernels,
             staged: self.staged.or(base.staged),

@@ -140,7 +140,12 @@ mod tests {
 
     #[test]
     fn carry_over_is_detected_and_removed() {
-        let estimate = estimate(SideOrder::Shuffled, "BABBAABABABBABAAB", 0.003, -0.01);
+        let estimate = estimate(
+            SideOrder::Shuffled,
+            "BABBAABABABBABAABBAABABBAABBAABAB",
+            0.003,
+            -0.01,
+        );
         assert!((estimate.log_ratio - 0.1).abs() < 1e-12, "{estimate:?}");
         assert!((estimate.carry_over.unwrap() + 0.01).abs() < 1e-12);
     }

@@ -15,6 +15,7 @@ pub mod search_stopping;
 mod shuffled;
 mod stalls;
 mod standings;
+mod tuning;
 
 pub use descriptive::{drift, median, outliers, segment_medians, spread_pct, trend};
 pub use estimate::{Observation, RatioEstimate, log_allowing_zero, log_ratio_to_pct};
@@ -24,3 +25,4 @@ pub use interval::{IntervalMethod, StoppingCorrection, min_rounds};
 pub use outlier_removal::{MIN_ROUNDS_TO_REMOVE_OUTLIERS, estimate_without_outliers};
 pub use stalls::UnevenStallEvidence;
 pub use standings::{MIN_ROUNDS_TO_DROP, SideSweepLogScores};
+pub use tuning::ChangeOverTunings;

@@ -11,6 +11,9 @@ use crate::model::SideId;
 const CARRY_OVER_SUSPECTED_LEVEL: f64 = 0.1;
 /// The significance level at which carry-over is established, and removed from the estimate.
 const CARRY_OVER_ESTABLISHED_LEVEL: f64 = 0.001;
+/// Carry-over is only suspected until this many rounds. Launches that take turns at two speeds can
+/// follow a few random orders exactly by chance, which no t-test allows for.
+const MIN_ROUNDS_TO_ESTABLISH_CARRY_OVER: usize = 16;
 /// A sum of squares or an effect below this is only floating-point error.
 const EPSILON: f64 = 1e-9;
 
@@ -101,13 +104,15 @@ impl ShuffledEstimator {
                 carry_over.centre.abs() > EPSILON && carry_over.excludes(0.0, error_rate)
             };
             let could_matter = carry_over.centre.abs() > estimate.log_ratio.abs() / 2.0;
-            if is_significant_at(CARRY_OVER_ESTABLISHED_LEVEL) {
+            let is_clear = is_significant_at(CARRY_OVER_ESTABLISHED_LEVEL);
+            if is_clear && self.rounds >= MIN_ROUNDS_TO_ESTABLISH_CARRY_OVER {
                 estimate.log_ratio = adjusted.means[DIFFERENCE];
                 estimate.fit = Some(adjusted.intercept());
                 estimate.carry_over = Some(carry_over.centre);
-            } else if could_matter
-                && adjusted.degrees_of_freedom >= FEW_ROUNDS
-                && is_significant_at(CARRY_OVER_SUSPECTED_LEVEL)
+            } else if is_clear
+                || (could_matter
+                    && adjusted.degrees_of_freedom >= FEW_ROUNDS
+                    && is_significant_at(CARRY_OVER_SUSPECTED_LEVEL))
             {
                 estimate.suspected_carry_over_fit = Some(adjusted.intercept());
             }

@@ -256,6 +256,7 @@ pub fn side(side: file::StoredSide) -> Side {
         variant: vars(side.variant),
         build: side.build,
         changed_timers: side.changed_timers,
+        recipe_table: side.recipe_table,
     }
 }
 

@@ -143,6 +143,7 @@ pub fn side(side: &Side) -> file::StoredSide {
         variant: side.variant.shown(),
         build: side.build.clone(),
         changed_timers: side.changed_timers.clone(),
+        recipe_table: side.recipe_table.clone(),
     }
 }
 

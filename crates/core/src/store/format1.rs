@@ -132,6 +132,10 @@ pub struct StoredSide {
     /// The files with the program's timing code (the recipe's `timer_files`) whose content differs
     /// from the baseline's.
     pub changed_timers: Vec<String>,
+    /// The key of the recipe's `[side.KEY]` table that names this side's commit in other words than
+    /// `revision`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub recipe_table: Option<String>,
 }
 
 /// The options that a run was made with.

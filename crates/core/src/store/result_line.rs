@@ -7,6 +7,7 @@ use crate::words::FormattedChange;
 use indexmap::IndexMap;
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 pub const MARKER: &str = "BENCH_RESULT";
 /// The text that identifies the first line of the human-readable result block, which is printed
@@ -109,6 +110,14 @@ fn line(
             "differs"
         },
     );
+    for (name, is_accepted) in [("checks", false), ("accepted", true)] {
+        let doubts = record.measurements.doubts(row.cell, [SideId::A, row.side]);
+        let doubts = doubts.filter(|doubt| doubt.is_accepted == is_accepted);
+        let checks = BTreeSet::from_iter(doubts.map(|doubt| doubt.check.to_string()));
+        if !checks.is_empty() {
+            field(name, &Vec::from_iter(checks).join(","));
+        }
+    }
     for (name, value) in completeness_fields {
         field(name, value);
     }

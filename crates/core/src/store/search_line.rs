@@ -39,13 +39,15 @@ pub fn verdict(search: &Search, delta: &CommitDelta) -> Verdict {
 }
 
 /// Returns the commit spans that a search reports as its result: those that changed or are
-/// undecided. A span that is undecided only because its timing code changed is left out if it
-/// shows no sign of a change. If that leaves nothing, one span is returned anyway, preferably an
-/// undecided one.
+/// undecided. A span that is undecided only because its timing code or its work changed is left
+/// out if it shows no sign of a change. If that leaves nothing, one span is returned anyway,
+/// preferably an undecided one.
 pub fn reported_spans(search: &Search) -> Vec<&CommitSpan> {
     let all = || search.timeline.spans.iter();
     let mut notable = Vec::from_iter(all().filter(|it| match it.pattern {
-        ChangePattern::Undecided(UndecidedReason::TimerChanged(_)) => it.delta.excludes_zero(),
+        ChangePattern::Undecided(
+            UndecidedReason::TimerChanged(_) | UndecidedReason::Doubted(_),
+        ) => it.delta.excludes_zero(),
         ChangePattern::Unchanged => false,
         _ => true,
     }));
@@ -114,6 +116,10 @@ fn bisect_line(search: &Search, span: &CommitSpan, merge: Option<&CommitSpan>) -
         ) => field("reason", "timer"),
         ChangePattern::Undecided(UndecidedReason::Unsettled | UndecidedReason::HiddenStalls(_)) => {
             field("reason", "unreliable")
+        }
+        ChangePattern::Undecided(UndecidedReason::Doubted(evidence)) => {
+            field("reason", "unreliable");
+            field("checks", &evidence.check().to_string());
         }
         _ => field("verdict", &verdict(search, &span.delta).to_string()),
     }

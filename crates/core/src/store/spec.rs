@@ -117,6 +117,7 @@ mod tests {
             margin_pct: Some(4.0),
             fail_if_slower_pct: Some(5.0),
             allow_missing: vec!["a b".into()],
+            accept: vec![crate::model::Check::KernelTime],
             pin: Some(false),
             kernels: true,
             staged: Some(true),

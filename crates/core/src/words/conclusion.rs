@@ -122,6 +122,16 @@ pub fn conclusion(measurements: &Measurements, row: &Row, comparison: &Compariso
              {delta_pct:+.1}%. To count stalls, use a counter, wall time or reduce = \"mean\".",
             comparison.delta_pct
         ),
+        Conclusion::Doubted { checks } => format!(
+            "A and {candidate} may not have done the same work, so these figures are no change of \
+             speed; see the {} {} below.",
+            if checks.len() == 1 { "check" } else { "checks" },
+            Vec::from_iter(checks.iter().map(|check| format!("`{check}`"))).join(" and ")
+        ),
+        Conclusion::DependsOnTuning => format!(
+            "The difference between A and {candidate} comes and goes with the picks that each side \
+             keeps from tuning; to settle it, fix those picks in the code."
+        ),
         Conclusion::FromResultLine => {
             "Read from the result line alone, without its launches.".into()
         }

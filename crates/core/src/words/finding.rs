@@ -1,17 +1,28 @@
 //! Words each `Finding` (a typed warning or note) as a sentence. Keeping the sentences in one place
 //! makes every report format and the saved record say the same thing.
 
+use super::check;
 use crate::model::units::DisplayScale;
 use crate::model::{
     Finding, NotRunKind, OutlierLaunch, Record, ResourceKind, RowNotRun, SideId, ThrottleCount,
     Verdict,
 };
 use crate::text::{and_more, printable};
+use std::collections::BTreeSet;
+
+/// Returns the findings about the run as a whole that are worth showing. A check may find much the
+/// same in each cell of a sweep, so only its first doubt about two sides is among them.
+fn distinct_findings(record: &Record) -> impl Iterator<Item = &Finding> {
+    let mut doubted = BTreeSet::new();
+    record.run_findings().filter(move |it| match it {
+        Finding::Doubt(doubt) => doubted.insert((doubt.check, doubt.sides)),
+        _ => true,
+    })
+}
 
 /// Words the warnings that concern the run as a whole.
 pub fn run_warnings(record: &Record) -> Vec<String> {
-    record
-        .run_findings()
+    distinct_findings(record)
         .filter(|it| !it.is_a_note())
         .map(finding)
         .collect()
@@ -34,8 +45,7 @@ pub fn run_notes(record: &Record) -> Vec<String> {
         } => files.len() + more == *changed || !differs(*side),
         _ => note.is_a_note(),
     };
-    record
-        .run_findings()
+    distinct_findings(record)
         .filter(is_shown)
         .map(finding)
         .collect()
@@ -45,6 +55,9 @@ pub fn finding(finding: &Finding) -> String {
     match finding {
         Finding::RecipeIgnored { path } => {
             format!("{path} was passed over; to use it, pass --recipe {path}")
+        }
+        Finding::RecipeEdited { path } => {
+            format!("{path} is used as it is on disk, with your uncommitted changes")
         }
         Finding::UncommittedChanges => {
             "the checkout's uncommitted changes take no part; `.` names the working tree".into()
@@ -119,6 +132,22 @@ pub fn finding(finding: &Finding) -> String {
                 )
             }
         }
+        Finding::BenchmarkEditIgnored { side, files } => format!(
+            "{side}'s changes to {} take no part, since every side runs A's benchmark; to let each \
+             run its own, pass --accept benchmark",
+            joined(files.iter().map(|it| printable(it)), ", ")
+        ),
+        Finding::Doubt(doubt) => check::doubt(doubt),
+        Finding::Retuned(retuning) => check::retuning(retuning),
+        Finding::NotRetuned { file } => format!(
+            "each side made {} once, and read it in later launches; the result holds for those \
+             copies",
+            printable(file)
+        ),
+        Finding::GpuWorkUnknown { cause } => format!(
+            "the program's timer and problem size were not checked against its GPU work, since a \
+             first launch {cause}"
+        ),
         Finding::LineFromSomeSides { sides, line } => format!(
             "only {} printed `{}`, which may make the comparison unfair",
             joined(sides.iter().map(SideId::to_string), " and "),

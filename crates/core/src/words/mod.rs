@@ -1,6 +1,7 @@
 //! Puts typed values into English: findings, conclusions, failures, percentages and options. Saved
 //! records and all report formats carry the same sentences, so each is written once, here.
 
+mod check;
 mod conclusion;
 mod failure;
 mod finding;

@@ -20,6 +20,7 @@ pub fn redacted_arguments(spec: &RunSpec) -> Vec<String> {
         margin_pct,
         fail_if_slower_pct,
         allow_missing,
+        accept,
         pin,
         kernels,
         staged,
@@ -58,6 +59,9 @@ pub fn redacted_arguments(spec: &RunSpec) -> Vec<String> {
     }
     for name in allow_missing {
         option("--allow-missing", name.clone());
+    }
+    for check in accept {
+        option("--accept", check.to_string());
     }
     for axis in sweep {
         option("--sweep", axis.assignment().to_string());

@@ -96,6 +96,12 @@ fn reason(search: &Search, undecided_reason: &UndecidedReason) -> String {
         UndecidedReason::ClockDisagrees(pct) => format!(
             "Our own clock says {pct:+.1}%, so the program's timer is not to be believed there."
         ),
+        UndecidedReason::Doubted(evidence) => format!(
+            "That is no known change of speed, by the check `{}`: {}. {}.",
+            evidence.check(),
+            super::check::evidence(evidence, ["the earlier commit", "the later one"]),
+            super::check::advice(evidence.check())
+        ),
         UndecidedReason::Unsettled => {
             "A speed had not settled; use a longer --warmup, or a longer run of the program.".into()
         }

@@ -6,7 +6,7 @@ use super::recipe_choice::ChosenRecipe;
 use super::request::BuildRequest;
 use crate::source::GitSource;
 use anyhow::{Context, Result, ensure};
-use bench_core::model::{PerSide, SideId};
+use bench_core::model::{Check, Finding, PerSide, SideId};
 use bench_core::{refuse, text};
 use bench_read::recipe::stays_inside_tree;
 use bench_runner::bundle::INPUTS;
@@ -30,6 +30,8 @@ pub struct ExtraFiles {
     files_to_remove: HashMap<Oid, BTreeSet<PathBuf>>,
     /// The paths of the overlay files that were read from disk, and not from a commit.
     overlay_source_paths: Vec<PathBuf>,
+    /// The recipe's `benchmark` paths at which every side gets the baseline's files.
+    benchmark_paths: Vec<PathBuf>,
     /// Each input's path in the tree, and the path of the user's file that it comes from.
     input_links_and_sources: Vec<(PathBuf, PathBuf)>,
 }
@@ -66,14 +68,33 @@ impl ExtraFiles {
                 .find(|path| path.exists())
         };
         let mut extras = ExtraFiles::default();
-        for path in &build.overlay {
+        let mut accepted = request
+            .accept
+            .iter()
+            .chain(&chosen.workload.recipe.checks.accept);
+        let keeps_own_benchmarks = accepted.any(|it| *it == Check::Benchmark);
+        for path in build.overlay.iter().chain(&build.benchmark_paths) {
+            let is_benchmark = !build.overlay.contains(path);
             // A recipe from the baseline's commit takes its overlays from that commit too, because
-            // the working copy may be a candidate.
+            // the working copy may be a candidate. The benchmark comes from there for any recipe.
             let mut baseline_files = source.files_under(commits[SideId::A], path)?;
-            baseline_files.retain(|file| chosen.folder.is_none() && !file.is_submodule());
+            baseline_files
+                .retain(|file| (is_benchmark || chosen.folder.is_none()) && !file.is_submodule());
+            if is_benchmark && !baseline_files.is_empty() {
+                if keeps_own_benchmarks {
+                    continue;
+                }
+                let is_given = |it: &String| it.split('=').next() == Some(path);
+                if !request.overlays.iter().any(is_given) {
+                    extras
+                        .benchmark_paths
+                        .push(path.trim_start_matches("./").into());
+                }
+            }
             if baseline_files.is_empty() {
                 let Some(found) = find_on_disk(path) else {
-                    refuse!("the overlay `{path}` is neither beside the recipe nor in the checkout")
+                    let what = if is_benchmark { "benchmark" } else { "overlay" };
+                    refuse!("the {what} `{path}` is neither beside the recipe nor in the checkout")
                 };
                 if chosen.folder.is_none() {
                     refuse_overlay_from_candidate(path, source, commits)?;
@@ -128,6 +149,28 @@ impl ExtraFiles {
             extras.input_links_and_sources.extend(files);
         }
         Ok(extras)
+    }
+
+    /// Returns a note for each candidate whose changes to the benchmark take no part.
+    pub(super) fn ignored_benchmark_edits(
+        &self,
+        source: &GitSource,
+        commits: &PerSide<Oid>,
+    ) -> Result<Vec<Finding>> {
+        let mut notes = Vec::new();
+        for (side, commit) in commits
+            .iter_enumerated()
+            .filter(|_| !self.benchmark_paths.is_empty())
+        {
+            let changed = source
+                .differing_files(commits[SideId::A], *commit)?
+                .into_iter();
+            let ignored =
+                changed.filter(|file| self.benchmark_paths.iter().any(|it| file.starts_with(it)));
+            let files = Vec::from_iter(ignored.map(|file| file.display().to_string()));
+            notes.extend((!files.is_empty()).then(|| Finding::benchmark_edit_ignored(side, files)));
+        }
+        Ok(notes)
     }
 
     fn add_overlay(&mut self, path: &str, found: &Path) -> Result<()> {

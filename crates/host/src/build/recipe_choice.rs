@@ -1,8 +1,8 @@
-//! Chooses the recipe for a comparison: the one given with `--recipe`, the baseline's, one near the
-//! working folder, or a built-in one. A candidate's recipe is never picked automatically, because a
-//! change must not decide how it is judged.
+//! Chooses the recipe for a comparison: the one given with `--recipe`, the user's uncommitted one,
+//! the baseline's, one near the working folder, or a built-in one. A candidate's recipe is never
+//! picked automatically, because a change must not decide how it is judged.
 
-use crate::source::GitSource;
+use crate::source::{CheckoutFileState, GitSource};
 use anyhow::Result;
 use bench_core::model::{Finding, PerSide, SideId};
 use bench_core::{refuse, text};
@@ -74,8 +74,9 @@ pub fn nearest_recipe_file(working_folder: &Path) -> Option<PathBuf> {
         .find(|path| path.is_file())
 }
 
-/// Returns the first recipe that is available: `given`, the baseline's, the nearest file unless a
-/// candidate supplied it, or a built-in one that recognises the project.
+/// Returns the first recipe that is available: `given`, the nearest file if the user has not
+/// committed it as it is, the baseline's, the nearest file unless a candidate supplied it, or a
+/// built-in one that recognises the project.
 pub fn choose(
     given: Option<ChosenRecipe>,
     source: &GitSource,
@@ -85,14 +86,15 @@ pub fn choose(
     if let Some(given) = given {
         return Ok(given);
     }
-    if let Some(bytes) = source.read_file(commits[SideId::A], FILE_NAME)? {
-        return ChosenRecipe::new(
-            &text::decode(&bytes),
-            format!("{FILE_NAME} in A's tree"),
-            None,
-        );
-    }
     let nearest = nearest_recipe_file(working_folder);
+    if let Some(bytes) = source.read_file(commits[SideId::A], FILE_NAME)? {
+        let committed = text::decode(&bytes);
+        return match nearest.map(|path| uncommitted_recipe(&path, &committed, source, commits)) {
+            Some(Err(error)) => Err(error),
+            Some(Ok(Some(uncommitted))) => Ok(uncommitted),
+            _ => ChosenRecipe::new(&committed, format!("{FILE_NAME} in A's tree"), None),
+        };
+    }
     if let Some(path) = &nearest
         && !comes_from_a_candidate(path, source, commits)?
     {
@@ -114,14 +116,75 @@ pub fn choose(
     }
 }
 
-/// Returns a note for the user if the nearest `bench.toml` differs from the recipe in use.
-pub fn ignored_recipe_note(chosen: &ChosenRecipe, working_folder: &Path) -> Option<Finding> {
-    let path = nearest_recipe_file(working_folder)?;
-    let is_the_same =
-        text::read(&path, MAX_BYTES).is_ok_and(|text| with_unix_line_endings(&text) == chosen.text);
-    (!is_the_same).then(|| Finding::RecipeIgnored {
-        path: path.display().to_string(),
-    })
+/// Returns the path of the file inside the checkout, and how it stands to HEAD.
+fn state_in_checkout<'p>(
+    path: &'p Path,
+    source: &GitSource,
+) -> Option<(&'p Path, CheckoutFileState)> {
+    let in_tree = path.strip_prefix(source.checkout()?).ok()?;
+    Some((in_tree, source.file_state(in_tree)?))
+}
+
+/// Returns the recipe at `path` if it is the user's own work in progress, and differs from the
+/// baseline's `committed` one. It refuses an edit that builds on a candidate's change.
+fn uncommitted_recipe(
+    path: &Path,
+    committed: &str,
+    source: &GitSource,
+    commits: &PerSide<Oid>,
+) -> Result<Option<ChosenRecipe>> {
+    let Some((in_tree, state)) =
+        state_in_checkout(path, source).filter(|it| it.1 != CheckoutFileState::Committed)
+    else {
+        return Ok(None);
+    };
+    let mut recipe = ChosenRecipe::from_file(path)?;
+    if recipe.text == with_unix_line_endings(committed) {
+        return Ok(None);
+    }
+    let version_in = |commit: &Oid| source.read_file(*commit, &in_tree.to_string_lossy());
+    let versions = commits.iter().map(version_in).collect::<Result<Vec<_>>>()?;
+    let builds_on_a_candidate = match state {
+        CheckoutFileState::Edited(at_head) => {
+            let at_head = Some(at_head);
+            versions[0] != at_head && versions.contains(&at_head)
+        }
+        _ => comes_from_a_candidate(path, source, commits)?,
+    };
+    if builds_on_a_candidate {
+        refuse!(
+            "{0} holds a candidate's changes as well as yours, and a change must not pick how it \
+             is judged; read it, then pass --recipe {0}",
+            path.display()
+        );
+    }
+    // An edit of A's own recipe still takes its overlays from A, and not from the working copy.
+    recipe.folder.take_if(|_| in_tree == Path::new(FILE_NAME));
+    Ok(Some(recipe))
+}
+
+/// Returns a note for the user if the nearest `bench.toml` differs from the recipe in use, or is in
+/// use in place of a committed one. `is_named` says whether `--recipe` chose the recipe.
+pub fn note_on_nearest_recipe(
+    chosen: &ChosenRecipe,
+    is_named: bool,
+    source: &GitSource,
+    baseline: Oid,
+    working_folder: &Path,
+) -> Option<Finding> {
+    let file = nearest_recipe_file(working_folder)?;
+    let path = file.display().to_string();
+    if !text::read(&file, MAX_BYTES).is_ok_and(|text| with_unix_line_endings(&text) == chosen.text)
+    {
+        return Some(Finding::RecipeIgnored { path });
+    }
+    let replaces_a_committed_one = match state_in_checkout(&file, source)?.1 {
+        CheckoutFileState::Committed => false,
+        CheckoutFileState::Edited(_) => true,
+        CheckoutFileState::New => source.read_file(baseline, FILE_NAME).ok()?.is_some(),
+    };
+    (!is_named && chosen.origin == path && replaces_a_committed_one)
+        .then_some(Finding::RecipeEdited { path })
 }
 
 /// Whether the recipe file at `path` was added or changed by one of the candidates.

@@ -2,7 +2,7 @@
 //! that the build code needs no knowledge of argument parsing.
 
 use crate::source::{RepoPreference, WORKING_TREE};
-use bench_core::model::{UserText, VariableAxis, Vars};
+use bench_core::model::{Check, UserText, VariableAxis, Vars};
 use std::path::PathBuf;
 
 /// What the user asked to have built, before any revision or recipe has been looked up.
@@ -23,6 +23,8 @@ pub struct BuildRequest {
     pub build_command: Option<UserText>,
     /// The values of `--overlay`, each `PATH` or `PATH=FILE`: files to copy into every side's tree.
     pub overlays: Vec<String>,
+    /// The checks that `--accept` names. With `benchmark`, each side keeps its own benchmark.
+    pub accept: Vec<Check>,
     /// The variables given to `--vary`. Each combination of their values becomes one side.
     pub vary: Vec<VariableAxis>,
     /// The values that the user gave to the recipe's variables, as with `--set`.

@@ -6,7 +6,8 @@ use super::request::BuildRequest;
 use crate::source::{GitSource, WORKING_TREE};
 use anyhow::Result;
 use bench_core::model::{MAX_SIDES, PerSide, Side, VariableAxis};
-use bench_core::refuse;
+use bench_core::{refuse, text};
+use bench_read::recipe::Recipe;
 use git2::Oid;
 
 /// Returns one side for each revision, or for each combination of `--vary` values. Their commits
@@ -75,4 +76,42 @@ pub fn resolve(source: &mut GitSource, sides: &PerSide<Side>) -> Result<PerSide<
         commits.push(commit);
     }
     Ok(commits)
+}
+
+/// Gives each side the recipe's `[side.KEY]` table whose key is another name for its commit. A key
+/// that names no revision is refused, since the side that it was meant for would go without it.
+pub fn match_recipe_tables(
+    recipe: &Recipe,
+    source: &mut GitSource,
+    sides: &mut PerSide<Side>,
+    commits: &PerSide<Oid>,
+) -> Result<()> {
+    for key in recipe.side_table_keys() {
+        let is_a_letter = key.len() == 1 && key.chars().all(|it| it.is_ascii_alphabetic());
+        if is_a_letter || key == WORKING_TREE {
+            continue;
+        }
+        let shown = text::sanitise_line(key);
+        let commit = match sides.position(|side| side.revision == *key) {
+            Some(side) => commits[side],
+            None => match source.resolve(key) {
+                Ok(commit) => commit,
+                Err(error) => refuse!(
+                    "the recipe's [side.{shown:?}] names no commit, so it is unknown which side it is \
+                     for; correct or remove it, or fetch that revision ({error:#})"
+                ),
+            },
+        };
+        for (side, _) in sides.iter_mut().zip(commits).filter(|it| *it.1 == commit) {
+            let is_named_otherwise =
+                side.revision == WORKING_TREE || recipe.has_side_table(&side.revision);
+            if !is_named_otherwise && let Some(other) = side.recipe_table.replace(key.clone()) {
+                refuse!(
+                    "the recipe's [side.{:?}] and [side.{shown:?}] are both for {commit:.7}; keep one",
+                    text::sanitise_line(&other)
+                );
+            }
+        }
+    }
+    Ok(())
 }

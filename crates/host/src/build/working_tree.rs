@@ -6,7 +6,7 @@ use super::request::BuildRequest;
 use crate::source::{GitSource, WORKING_TREE, WorkingTreeChanges};
 use anyhow::Result;
 use bench_core::model::{BundleManifest, Finding, PerSide};
-use bench_core::refuse;
+use bench_core::{refuse, words};
 use bench_read::recipe::FILE_NAME;
 use bench_runner::bundle::BUNDLE_MARKER;
 use git2::Oid;
@@ -73,6 +73,7 @@ pub fn snapshot_sides(
             .shared_input_paths
             .iter()
             .chain(&build.overlay)
+            .chain(&build.benchmark_paths)
             .map(String::as_str)
             .chain(given_overlays)
             .chain([FILE_NAME]),
@@ -91,14 +92,29 @@ pub fn snapshot_sides(
         }
         manifest.notes.push(Finding::NothingChanged);
     }
-    if let Some(file) = changes
-        .edited
-        .iter()
-        .find(|file| chosen.folder.is_none() && is_under_any(file, &build.overlay))
-    {
-        manifest.notes.push(Finding::OverlayEditIgnored {
+    let is_ignored = |file: &&PathBuf| {
+        let is_given = is_under_any(
+            file,
+            request
+                .overlays
+                .iter()
+                .filter_map(|it| it.split('=').next()),
+        );
+        chosen.folder.is_none() && is_under_any(file, &build.overlay) && !is_given
+    };
+    if let Some(file) = changes.edited.iter().find(is_ignored) {
+        let note = Finding::OverlayEditIgnored {
             path: file.display().to_string(),
-        });
+        };
+        // The sides would be identical, and `same` would be taken for a verdict on the edit.
+        let changed = source.differing_files(commits[*first], commit)?;
+        if request.has_default_revisions && changed.iter().all(|it| is_ignored(&it)) {
+            refuse!(
+                "nothing else has changed since HEAD, and {}",
+                words::finding(&note)
+            );
+        }
+        manifest.notes.push(note);
     }
     for side in &working_tree_sides {
         commits[*side] = commit;

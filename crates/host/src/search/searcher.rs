@@ -299,14 +299,24 @@ impl<'a, L: SearchLab> Searcher<'a, L> {
     pub(super) fn collect_warnings(&mut self, record: &Record) {
         let sides = record.plan().sides.iter();
         let commits = Vec::from_iter(sides.map(|side| side.short_commit().to_owned()));
-        // Most steps of a search have some changed file that nothing reads.
-        let is_for_a_search = |it: &&Finding| !matches!(it, Finding::ChangesUnused { .. });
+        // Most steps of a search have some changed file that nothing reads. What the checks find
+        // is told where it leaves a change undecided, or where the user has accepted it.
+        let is_for_a_search = |it: &&Finding| match it {
+            Finding::ChangesUnused { .. } | Finding::Retuned(_) => false,
+            Finding::Doubt(doubt) => doubt.is_accepted,
+            _ => true,
+        };
         for new in record.run_findings().filter(is_for_a_search) {
             // The sentences are compared, because a resumed search may have saved only those.
             let sentence = words::finding(new);
             let is_known = self.search.warnings.iter().any(|known| {
-                matches!(known, SearchWarning::FromComparison { finding, .. }
-                    if words::finding(finding) == sentence)
+                let SearchWarning::FromComparison { finding, .. } = known else {
+                    return false;
+                };
+                match (finding, new) {
+                    (Finding::Doubt(known), Finding::Doubt(new)) => known.check == new.check,
+                    _ => words::finding(finding) == sentence,
+                }
             });
             if !is_known {
                 self.search.warnings.push(SearchWarning::FromComparison {

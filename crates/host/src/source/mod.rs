@@ -21,5 +21,5 @@ mod tree_leaves;
 pub use export::ExportedTree;
 pub use minimal_git::refresh_index;
 pub use mirror::IN_USE_FILE;
-pub use repository::{GitSource, RepoPreference, checkout_root};
+pub use repository::{CheckoutFileState, GitSource, RepoPreference, checkout_root};
 pub use snapshot::{WORKING_TREE, WorkingTreeChanges};

@@ -176,6 +176,21 @@ impl GitSource {
         working_copy(self.user_repository()?)
     }
 
+    /// Returns how the checkout's file at `path`, which is relative to its root, stands to HEAD.
+    pub fn file_state(&self, path: &Path) -> Option<CheckoutFileState> {
+        let repository = self.user_repository()?;
+        let head = repository.head().ok()?.peel_to_tree().ok()?;
+        let Ok(entry) = head.get_path(path) else {
+            return Some(CheckoutFileState::New);
+        };
+        Some(match repository.status_file(path).ok()?.is_empty() {
+            true => CheckoutFileState::Committed,
+            false => {
+                CheckoutFileState::Edited(repository.find_blob(entry.id()).ok()?.content().to_vec())
+            }
+        })
+    }
+
     pub fn has_uncommitted_changes(&self) -> bool {
         let mut options = git2::StatusOptions::new();
         options
@@ -291,6 +306,16 @@ impl GitSource {
         }
         Some((behind, objects.merge_base(a, b).ok()?))
     }
+}
+
+/// How a file in the user's checkout stands to the commit at HEAD.
+#[derive(PartialEq)]
+pub enum CheckoutFileState {
+    Committed,
+    /// It has uncommitted changes. This is its content at HEAD.
+    Edited(Vec<u8>),
+    /// HEAD lacks it.
+    New,
 }
 
 /// Compiles glob patterns into a set. A pattern that matches a folder also matches everything in

@@ -5,8 +5,9 @@
 use super::lines::OVERLONG_PLACEHOLDER;
 use super::output_handler::OutputHandler;
 use super::process_end::{ProcessEnd, describe_exit};
+use crate::printed::PrintedOutput;
 use crate::readers::{
-    KernelReader, LaunchValues, MIN_CALIBRATION_TIME, MeasurementWindow, OutputChecker,
+    GpuTrace, KernelReader, LaunchValues, MIN_CALIBRATION_TIME, MeasurementWindow, OutputChecker,
     OutputToCompare, Reader, ReaderKind, ReaderSetup, Redactor, WarmupEstimate, WindowMode,
 };
 use crate::recipe::{EndCondition, MetricRule, Recipe};
@@ -28,6 +29,12 @@ pub struct LaunchResult {
     pub values: LaunchValues,
     /// What the recipe's checks found in the output, such as device names and answers to compare.
     pub output_to_compare: OutputToCompare,
+    /// What a measured launch printed, for the checks that need no recipe.
+    pub printed: PrintedOutput,
+    /// All that a priming launch had the GPU do, if it was traced.
+    pub gpu_trace: GpuTrace,
+    /// How long the launch ran, not counting a pause before its turn.
+    pub duration: Duration,
     pub time_to_first_reading: Duration,
     /// The warm-up and window that the program needs, if this launch was used to calibrate them.
     pub calibration: Option<WarmupEstimate>,
@@ -55,6 +62,10 @@ pub struct LaunchEvaluator<'r> {
     window: MeasurementWindow,
     timeouts: LaunchTimeouts,
     last_lines: LastLines,
+    printed: Option<PrintedOutput>,
+    /// Collects a priming launch's GPU work, or holds what went wrong with that. Such an error
+    /// does not fail the launch.
+    work_reader: Option<Result<KernelReader<'r>, LaunchError>>,
     /// The first error that was found. It ends the launch.
     error: Option<LaunchError>,
     saw_end_pattern: bool,
@@ -91,12 +102,19 @@ impl<'r> LaunchEvaluator<'r> {
             window: MeasurementWindow::new(window_mode),
             timeouts,
             last_lines: LastLines::keeping(QUOTED_LINE_COUNT),
+            printed: (setup.purpose == LaunchPurpose::Measure).then(PrintedOutput::default),
+            work_reader: None,
             error: None,
             saw_end_pattern: false,
             is_stopping: false,
             next_calibration_check: MIN_CALIBRATION_TIME,
             calibration: None,
         }
+    }
+
+    /// Has the result hold all the GPU work that the probe reports.
+    pub fn collect_gpu_work(&mut self) {
+        self.work_reader = Some(Ok(KernelReader::default()));
     }
 
     pub fn window(&self) -> &MeasurementWindow {
@@ -118,6 +136,12 @@ impl<'r> LaunchEvaluator<'r> {
     /// Passes a message from the probe to the reader. `process` numbers the process that sent it,
     /// and `began` is when the launch began.
     pub fn on_probe_line(&mut self, began: SystemTime, process: usize, line: &str) {
+        if let Some(Ok(reader)) = &mut self.work_reader {
+            let whole_launch = &mut MeasurementWindow::new(WindowMode::WholeLaunch);
+            if let Err(error) = reader.read_probe_line(began, process, line, whole_launch) {
+                self.work_reader = Some(Err(error));
+            }
+        }
         if let (None, Some(reader)) = (&self.error, &mut self.reader) {
             self.error = reader
                 .read_probe_line(began, process, line, &mut self.window)
@@ -252,7 +276,14 @@ impl<'r> LaunchEvaluator<'r> {
         };
         Ok(LaunchResult {
             values: reader.finish(&self.window, elapsed)?,
-            output_to_compare: self.checker.finish()?,
+            output_to_compare: self.checker.finish(self.recipe.builtin_reader.is_none())?,
+            printed: self.printed.unwrap_or_default(),
+            gpu_trace: match self.work_reader {
+                None => GpuTrace::None,
+                Some(Ok(reader)) => reader.into_trace(),
+                Some(Err(error)) => GpuTrace::Failed(error.cause),
+            },
+            duration: elapsed,
             time_to_first_reading: self.window.first_status().unwrap_or_default(),
             calibration: self.calibration,
             ..LaunchResult::default()
@@ -314,6 +345,9 @@ impl OutputHandler for LaunchEvaluator<'_> {
             return;
         }
         self.last_lines.push(line);
+        if let Some(printed) = &mut self.printed {
+            printed.push(line);
+        }
         if let (Ok(()), Some(reader)) = (&outcome, &mut self.reader) {
             outcome = reader.read_line(at, line, &mut self.window);
         }

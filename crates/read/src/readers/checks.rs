@@ -124,7 +124,18 @@ impl<'r> OutputChecker<'r> {
         ))
     }
 
-    pub fn finish(self) -> Result<OutputToCompare, LaunchError> {
+    /// Fails if a line that the recipe needs never came. `needs_device` says whether that includes
+    /// the device's name, which a program with a reader of its own may leave out.
+    pub fn finish(self, needs_device: bool) -> Result<OutputToCompare, LaunchError> {
+        if let Some(pattern) = self.rules.device.as_ref().filter(|_| needs_device)
+            && self.to_compare.devices.is_empty()
+        {
+            return Err(LaunchError::failed(format!(
+                "never printed what the recipe's `device` matches (`{}`), so its device is \
+                 unknown; correct the pattern, or remove it",
+                pattern.as_str()
+            )));
+        }
         if let Some(missing) = self.required_found.iter().position(|found| !found) {
             return Err(LaunchError::wrong_output(format!(
                 "never printed what the recipe requires (`{}`)",

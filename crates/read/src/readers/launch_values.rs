@@ -23,6 +23,8 @@ pub struct LaunchValues {
     /// What a benchmark harness reported about its problem size and devices, each as `key=value`.
     /// Launches that differ in these cannot be compared.
     pub harness_conditions: BTreeSet<String>,
+    /// The number of tokens that a serving benchmark says it generated.
+    pub generated_tokens: Option<f64>,
     /// The GPU kernels that a traced launch ran, with their times. They have no kernel ids yet.
     pub kernels: Vec<(Kernel, KernelTime)>,
     /// Whether a process ended before the probe had flushed its records, so that its last kernel
@@ -94,6 +96,8 @@ pub struct NamedSample {
     pub unit_flipped: bool,
     /// How long this row stopped reporting while the rest of the program's output went on.
     pub stalled_for: Option<std::time::Duration>,
+    /// The number of readings that a pattern's value stands for. It is 0 for any other value.
+    pub reading_count: u64,
     /// A line of output that the value was read from, for quoting in errors.
     pub line: String,
     pub sample: Sample,

@@ -20,8 +20,6 @@ pub struct MetricTable {
     by_alias: HashMap<String, MetricId>,
     /// The redacted names already in use, which must stay distinct.
     shown_names: HashSet<String>,
-    /// Whether the warning about guessing that higher is better has been logged. It is logged once.
-    has_warned_of_direction: bool,
 }
 
 impl MetricTable {
@@ -72,10 +70,10 @@ impl MetricTable {
                 metric.name
             )));
         }
-        // The recipe's `better` was written for either the unit or its reciprocal. There is no
-        // telling which, so the unit's default direction is used.
+        // The recipe's `better` was written for either the unit or its reciprocal. The unit's own
+        // direction obeys it in one of the two.
         if is_reciprocal || named.unit_flipped {
-            metric.better = BetterDirection::default_for(&metric.unit);
+            metric.better = BetterDirection::implied_by(&metric.unit).unwrap_or(metric.better);
         }
         sample.step = round_to_three_digits(sample.step);
         sample.trend = round_to_three_digits(sample.trend);
@@ -89,22 +87,13 @@ impl MetricTable {
                 "gives more than the limit of {MAX_METRICS} metrics; choose fewer with `rows`"
             )));
         }
-        let direction = match named.better {
-            // The recipe's `better` is ignored for a unit of seconds per item, where lower is
-            // always better. It may have been written while the program printed items per second.
-            Some(better) if !named.unit.starts_with("s/") => Some(better),
-            _ => BetterDirection::implied_by(&named.unit),
-        };
         let name = self.unused_name(redactor.redact_name(&named.name));
-        if direction.is_none() && !std::mem::replace(&mut self.has_warned_of_direction, true) {
-            tracing::warn!(
-                "more of `{name}` is taken to be better, since its unit does not say; give its metric better = \"higher\" or \"lower\""
-            );
-        }
+        let better = better_direction(named, &name)
+            .map_err(|error| redactor.redact_error(error.quoting(&named.line)))?;
         let id = self.metrics.push_and_get_key(Metric {
             name,
             unit: named.unit.clone(),
-            better: direction.unwrap_or(BetterDirection::Higher),
+            better,
             timer_source: named.clock,
             primary: named.primary,
         });
@@ -127,6 +116,26 @@ impl MetricTable {
         }
         name
     }
+}
+
+/// Returns whether more or less of the metric called `name` is better. It never guesses, since a
+/// wrong guess would turn every loss into a gain.
+fn better_direction(named: &NamedSample, name: &str) -> Result<BetterDirection, LaunchError> {
+    // A progress bar prints `it/s` or `s/it`, whichever is above 1.
+    if named.unit == "s/it" && named.better == Some(BetterDirection::Higher) && !named.unit_flipped
+    {
+        return Err(LaunchError::failed(format!(
+            "gives `{name}` in s/it, and the recipe's better = \"higher\" seems meant for it/s; \
+             remove `better`, since either unit tells its direction"
+        )));
+    }
+    let better = named.better.or(BetterDirection::implied_by(&named.unit));
+    better.ok_or_else(|| {
+        LaunchError::failed(format!(
+            "gives `{name}` in a unit that does not say whether more or less is better; give its \
+             metric better = \"higher\" or \"lower\" (to `bench init`, pass --better)"
+        ))
+    })
 }
 
 /// Rounds to three significant digits, which keeps a run's record small enough to print in a log.
@@ -155,6 +164,7 @@ mod tests {
             };
             let named = NamedSample {
                 name: name.into(),
+                unit: "s".into(),
                 sample,
                 ..NamedSample::default()
             };

@@ -18,6 +18,9 @@ const MAX_LINE_LENGTH: usize = 300;
 /// readings differ by more than this factor.
 const MIN_VALUE_RATIO: f64 = 1.1;
 
+/// Readings that fall into two groups this far apart are not repeats of one benchmark.
+const MIN_GAP_BETWEEN_ROWS: f64 = 20.0;
+
 /// The last few lines of output that held no reading. They may be a heading that says which
 /// benchmark the next readings belong to.
 #[derive(Default)]
@@ -120,6 +123,39 @@ impl NameCollisionDetector {
         by_number
             .map(lines)
             .or_else(|| self.collision_by_heading(runs_until_stopped))
+            .or_else(|| {
+                self.collision_by_size()
+                    .filter(|_| !runs_until_stopped)
+                    .map(lines)
+            })
+    }
+
+    /// Returns the lines of the first two readings if they differ. This is for a name that is
+    /// repeated where the others are not.
+    pub fn differing_repeats(&self) -> Option<Vec<String>> {
+        let lines = self.0.iter().take(2).map(|it| it.line.clone());
+        self.values_differ().then(|| lines.collect())
+    }
+
+    /// Looks for two readings between which all are split into groups that lie far apart, and of
+    /// which neither is a mere warm-up or stall.
+    fn collision_by_size(&self) -> Option<[usize; 2]> {
+        let mut by_size = Vec::from_iter(0..self.0.len());
+        by_size.sort_by(|one, other| self.0[*one].value.total_cmp(&self.0[*other].value));
+        (1..by_size.len()).find_map(|split| {
+            let (below, above) = by_size.split_at(split);
+            let pair = [below[split - 1], above[0]];
+            let [low, high] = pair.map(|index| self.0[index].value);
+            let fewer = if below.len() < above.len() {
+                below
+            } else {
+                above
+            };
+            let is_a_warmup =
+                2 * fewer.len() < by_size.len() && fewer.iter().all(|it| *it < fewer.len());
+            let is_a_row = 3 * fewer.len() >= by_size.len() && !is_a_warmup;
+            (is_a_row && low > 0.0 && high > MIN_GAP_BETWEEN_ROWS * low).then_some(pair)
+        })
     }
 
     /// Looks for readings whose headings are worded alike but differ in a word or setting. Returns
@@ -368,6 +404,8 @@ mod tests {
             "GPU0 = 1;GPU1 = 9;GPU2 = 9.5",
             "level 1: = 9;level 2: = 5;level 3: = 1",
             "N=1000;x = 1;N=2000;x = 9",
+            "scan = 310;scan = 0.04",
+            "scan = 310;scan = 0.04;scan = 312;scan = 0.04",
         ] {
             assert!(collides(output, false), "{output}");
         }
@@ -382,6 +420,8 @@ mod tests {
         for output in [
             "iter 1 = 50;iter 2 = 5;iter 3 = 5",
             "run1 = 50;run2 = 5",
+            "run = 900;run = 5;run = 5",
+            "run = 5;run = 5;run = 900;run = 5",
             "frame= 100 = 50;frame= 250 = 5",
             "step 100 = 9;step 200 = 5;step 300 = 5",
             "checked 10234 keys = 9;checked 20511 keys = 5",

@@ -17,6 +17,10 @@ use bench_core::model::{
 use indexmap::IndexMap;
 use std::time::Duration;
 
+/// In a list whose other rows come once each, a name that comes up to this often stands for
+/// different rows. One that comes more often is a repeated measurement.
+const MAX_NAMESAKES: u64 = 3;
+
 /// Collects one launch's readings for a recipe metric that is located by a regular expression or a
 /// JSON path, and reduces them to one sample per row name. It also handles wall-time metrics.
 pub struct NonHarnessMetricReader<'r> {
@@ -188,6 +192,7 @@ impl<'r> NonHarnessMetricReader<'r> {
                 stalled_for: window
                     .last_report()
                     .and_then(|end| series.stall_detector.stalled_for(end)),
+                reading_count: series.usable_count,
                 line: series.first_line.clone(),
                 ..common.clone()
             });
@@ -210,9 +215,16 @@ impl<'r> NonHarnessMetricReader<'r> {
         }
         let runs_until_stopped =
             window.mode != WindowMode::WholeLaunch || self.setup.recipe.runs_until_stopped();
-        let Some(quoted) = series
-            .collision_detector
-            .find_collision(&series.unit_of_sample(), runs_until_stopped)
+        let detector = &series.collision_detector;
+        let is_an_odd_repeat = || {
+            let single_rows = self.series.values().filter(|it| it.usable_count == 1);
+            (2..=MAX_NAMESAKES).contains(&series.usable_count)
+                && !runs_until_stopped
+                && 2 * single_rows.count() > self.series.len()
+        };
+        let collision = detector.find_collision(&series.unit_of_sample(), runs_until_stopped);
+        let Some(quoted) =
+            collision.or_else(|| detector.differing_repeats().filter(|_| is_an_odd_repeat()))
         else {
             return Ok(());
         };

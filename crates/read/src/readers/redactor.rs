@@ -9,6 +9,7 @@ use bench_core::text;
 use std::sync::LazyLock;
 
 const MAX_TEXT_LENGTH: usize = 300;
+const EXCERPT_LENGTH: usize = 160;
 /// The cause of a failure may name several paths, and ends in the advice.
 const MAX_CAUSE_LENGTH: usize = 1000;
 /// The shortest secret that is hidden inside a name. A shorter value, such as `none`, is not a real
@@ -76,6 +77,18 @@ impl<'r> Redactor<'r> {
     /// Redacts a line of output, hiding also whatever looks like a secret, such as `API_KEY=…`.
     pub fn redact_line(&self, line: &str) -> String {
         self.redact_name(&secret::redact(&self.hide_known(line, 1)))
+    }
+
+    /// Redacts a line, and keeps of a long one only the part around `value`.
+    pub fn redact_around(&self, line: &str, value: &str) -> String {
+        let line = secret::redact(&self.hide_known(line, 1)).into_owned();
+        let line = Vec::from_iter(secret::hide_passwords(&line).split_whitespace()).join(" ");
+        let before_value = line.find(value).map_or("", |start| &line[..start]);
+        let excerpt = match before_value.char_indices().nth_back(EXCERPT_LENGTH / 2) {
+            Some((start, _)) if line.len() > EXCERPT_LENGTH => format!("…{}", &line[start..]),
+            _ => line,
+        };
+        self.redact_cautiously(&excerpt, EXCERPT_LENGTH)
     }
 
     pub fn redact_row(&self, row: &RowNotRun) -> RowNotRun {

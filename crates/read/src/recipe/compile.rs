@@ -69,6 +69,7 @@ pub fn compile(
             folder: raw.build_dir.unwrap_or_default(),
             custom_build_advice: raw.needs_build,
             overlay: raw.overlay,
+            benchmark_paths: raw.benchmark,
             shared_input_paths: raw.inputs,
             timing_code_globs: raw.timer_files,
         },
@@ -103,6 +104,7 @@ pub fn compile(
             warn_if_uneven: raw.warn_if_uneven,
             redact: raw.redact,
             device: raw.device,
+            accept: raw.accept,
         },
         metrics,
         image: raw.image,
@@ -216,8 +218,9 @@ fn check_placeholders(raw: &RawRecipe, text: &str) -> Result<(), RecipeError> {
 
 fn check_paths(raw: &RawRecipe) -> Result<(), RecipeError> {
     let result_files: Vec<String> = raw.metric.iter().filter_map(|it| it.file.clone()).collect();
-    let lists: [(&str, &[String]); 6] = [
+    let lists: [(&str, &[String]); 7] = [
         ("overlay", &raw.overlay),
+        ("benchmark", &raw.benchmark),
         ("inputs", &raw.inputs),
         ("build_dir", raw.build_dir.as_slice()),
         ("run_dir", raw.run_dir.as_slice()),

@@ -6,7 +6,7 @@ use super::agreement::AgreementRule;
 use super::pattern::RecipeRegex;
 use super::vars::VarDefinition;
 use bench_core::model::units::DecimalMark;
-use bench_core::model::{BetterDirection, SideOrder};
+use bench_core::model::{BetterDirection, Check, SideOrder};
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use std::num::NonZeroU8;
@@ -46,6 +46,10 @@ pub struct RawRecipe {
     pub timer_files: Vec<String>,
     #[serde(default)]
     pub overlay: Vec<String>,
+    #[serde(default)]
+    pub benchmark: Vec<String>,
+    #[serde(default)]
+    pub accept: Vec<Check>,
     #[serde(default)]
     pub inputs: Vec<String>,
     #[serde(default)]

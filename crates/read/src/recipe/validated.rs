@@ -6,7 +6,7 @@ use super::metric::{MetricKind, MetricRule};
 use super::pattern::RecipeRegex;
 use super::raw::{EndCondition, GpuApi, RecipeImage, SideCommands};
 use super::vars::VarDefinitions;
-use bench_core::model::{PerSide, Side, SideId, SideOrder};
+use bench_core::model::{Check, Side, SideId, SideOrder};
 use indexmap::IndexMap;
 
 /// A validated `bench.toml`: how to build a program, run it, check its output and read its speed.
@@ -45,6 +45,9 @@ pub struct RecipeBuild {
     pub custom_build_advice: Option<String>,
     /// Files or folders that are copied over every side's source tree before it is built.
     pub overlay: Vec<String>,
+    /// Files or folders that hold the benchmark and none of the measured code. Every side gets the
+    /// baseline's.
+    pub benchmark_paths: Vec<String>,
     /// Files or folders from outside git, which are stored once and linked into every side.
     pub shared_input_paths: Vec<String>,
     /// Globs for the source files that hold the program's timing code. If these differ between
@@ -107,12 +110,14 @@ pub struct OutputChecks {
     pub agree: Vec<AgreementRule>,
     /// Patterns by which the program says that it does not support its settings.
     pub unsupported: Vec<RecipeRegex>,
-    /// Patterns that cause a warning if only some sides print them.
+    /// Patterns that stop a verdict if only one of its two sides prints them.
     pub warn_if_uneven: Vec<RecipeRegex>,
     /// Patterns that match secrets, which are hidden wherever the output is quoted.
     pub redact: Vec<RecipeRegex>,
     /// Captures the name of the device that the program uses, which must be the same on all sides.
     pub device: Option<RecipeRegex>,
+    /// The default checks whose findings do not stop a verdict.
+    pub accept: Vec<Check>,
 }
 
 impl Recipe {
@@ -124,6 +129,12 @@ impl Recipe {
     /// since kernel metrics cannot be mixed with other kinds.
     pub fn times_kernels(&self) -> bool {
         matches!(self.metrics[0].kind, MetricKind::Kernel(_))
+    }
+
+    pub fn reads_a_harness(&self) -> bool {
+        self.metrics
+            .iter()
+            .any(|rule| matches!(rule.kind, MetricKind::Harness(_)))
     }
 
     pub fn measures_wall_time(&self) -> bool {
@@ -141,23 +152,18 @@ impl Recipe {
         self.side_overrides.contains_key(revision)
     }
 
-    /// Returns the keys of the recipe's `[side.KEY]` tables that match none of `sides`.
-    pub fn unused_side_keys(&self, sides: &PerSide<Side>) -> Vec<&String> {
-        let used = Vec::from_iter(
-            sides
-                .iter_enumerated()
-                .flat_map(|(id, side)| keys_for(id, side)),
-        );
-        self.side_overrides
-            .keys()
-            .filter(|key| !used.contains(key))
-            .collect()
+    /// Returns the keys of the recipe's `[side.KEY]` tables.
+    pub fn side_table_keys(&self) -> impl Iterator<Item = &String> {
+        self.side_overrides.keys()
     }
 
+    /// Returns the table that names the side by its revision, else by its letter, else by another
+    /// name for its commit.
     fn side_commands(&self, id: SideId, side: &Side) -> Option<&SideCommands> {
-        keys_for(id, side)
-            .iter()
-            .find_map(|key| self.side_overrides.get(key))
+        let letter = id.to_string();
+        let keys = [&side.revision, &letter, &letter.to_lowercase()];
+        let mut keys = keys.into_iter().chain(&side.recipe_table);
+        keys.find_map(|key| self.side_overrides.get(key))
     }
 
     pub fn build_command(&self, id: SideId, side: &Side) -> Option<&str> {
@@ -180,13 +186,4 @@ impl Recipe {
             .and_then(|commands| commands.verify.as_deref());
         overridden.or(self.run.verify.as_deref())
     }
-}
-
-/// Returns the keys by which a `[side.KEY]` table can refer to this side, in order of precedence.
-fn keys_for(id: SideId, side: &Side) -> [String; 3] {
-    [
-        side.revision.clone(),
-        id.to_string(),
-        id.to_string().to_lowercase(),
-    ]
 }

@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 
 /// The variables that are pointed at folders inside each side's folder, with those folders'
 /// relative paths.
-const PER_SIDE_FOLDERS: [(&str, &str); 12] = [
+const PER_SIDE_FOLDERS: [(&str, &str); 7] = [
     ("HOME", "home"),
     ("CARGO_INSTALL_ROOT", "home/.local"),
     ("TMPDIR", "tmp"),
@@ -23,6 +23,9 @@ const PER_SIDE_FOLDERS: [(&str, &str); 12] = [
     ("XDG_CONFIG_HOME", "home/.config"),
     ("XDG_DATA_HOME", "home/.local/share"),
     ("XDG_STATE_HOME", "home/.local/state"),
+];
+/// The same for the folders in which GPUs' drivers keep compiled kernels.
+pub const DRIVER_CACHES: [(&str, &str); 5] = [
     ("CUDA_CACHE_PATH", "home/.cache/cuda"),
     ("__GL_SHADER_DISK_CACHE_PATH", "home/.cache/nvidia"),
     ("POCL_CACHE_DIR", "home/.cache/pocl"),
@@ -76,8 +79,11 @@ pub fn python_user_base() -> PathBuf {
 
 /// Whether a side's environment is the same whatever value the user gives the variable `name`.
 pub fn ignores(name: &str) -> bool {
-    let is_replaced =
-        PER_SIDE_FOLDERS.iter().any(|(it, _)| *it == name) || REMOVED_VARIABLES.contains(&name);
+    let is_replaced = PER_SIDE_FOLDERS
+        .iter()
+        .chain(&DRIVER_CACHES)
+        .any(|(it, _)| *it == name)
+        || REMOVED_VARIABLES.contains(&name);
     // These two are replaced, but the values of others are derived from them.
     name.starts_with("BENCH_") || (is_replaced && !["HOME", "LC_ALL"].contains(&name))
 }
@@ -93,7 +99,7 @@ pub fn for_side(folder: &Path) -> Result<EnvironmentChanges> {
         .map(|name| (name, None))
         .collect();
     let mut set = |name: &str, value: OsString| changes.push((name.into(), Some(value)));
-    for (name, path) in PER_SIDE_FOLDERS {
+    for (name, path) in PER_SIDE_FOLDERS.into_iter().chain(DRIVER_CACHES) {
         let path = folder.join(path);
         match std::fs::create_dir_all(&path) {
             // In a read-only container, every side goes without caches.

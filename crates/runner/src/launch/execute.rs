@@ -25,6 +25,9 @@ pub trait LaunchHooks {
     /// Called regularly with the time since the launch began, and the state of its measured window.
     fn on_tick(&mut self, _now: Duration, _window: &MeasurementWindow) {}
 
+    /// Called after the launch, if the program loaded the probe.
+    fn on_probe_loaded(&mut self) {}
+
     /// Called when the program is about to be stopped, and again once it has ended.
     fn on_end(&mut self) {}
 }
@@ -93,6 +96,9 @@ pub async fn execute(
     router.hooks.on_end();
     let (end, elapsed, usage) = outcome?;
     router.poll_probe(elapsed);
+    if router.time_to_gpu_driver.is_some() {
+        router.hooks.on_probe_loaded();
+    }
     Ok(LaunchResult {
         usage,
         time_to_gpu_driver: router.time_to_gpu_driver,

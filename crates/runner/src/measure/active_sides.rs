@@ -3,16 +3,18 @@
 //! carry on.
 
 use super::agreement::LaunchAnswers;
+use super::checks::{PairUnderCheck, SideWork};
 use super::consistency::ConsistencyChecker;
 use super::launcher::{FirstLaunchReview, LaunchRequest, Launcher, VerifyOutcome};
 use super::session::{MeasurementSession, RunInterrupted, rounded_seconds};
 use bench_core::model::{
     Cell, CellId, FailedLaunch, FailureReason, FailureScope, Finding, Launch, LaunchError,
-    LaunchErrorKind, LaunchPurpose, MeasurementUpdate, Round, RunEvent, SideFailure, SideId, Vars,
+    LaunchErrorKind, LaunchPurpose, MeasurementUpdate, Round, RunEvent, Sample, SideFailure,
+    SideId, Vars,
 };
 use bench_core::words;
 use bench_read::output::LaunchResult;
-use bench_read::readers::{Redactor, WindowMode};
+use bench_read::readers::{GpuTrace, Redactor, WindowMode};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -38,6 +40,7 @@ struct ActiveSide<'a> {
     vars: Vars,
     redactor: Redactor<'a>,
     was_measured: bool,
+    work: SideWork,
 }
 
 impl<'a> ActiveSides<'a> {
@@ -57,6 +60,7 @@ impl<'a> ActiveSides<'a> {
                 vars,
                 redactor: Redactor::new(session.recipe, &values),
                 was_measured: false,
+                work: SideWork::default(),
             };
             (side, member)
         };
@@ -104,12 +108,49 @@ impl<'a> ActiveSides<'a> {
             && !session.measurements().has_failed(SideId::A, self.cell)
     }
 
-    /// Warns of each `warn_if_uneven` pattern that matched the output of only some sides.
-    pub fn warn_of_uneven_lines<L>(&self, session: &mut MeasurementSession<L>) {
-        if let Some(consistency) = self.consistency.get(&self.cell) {
-            for finding in consistency.uneven_line_warnings(&self.sides()) {
-                session.warn(finding);
+    /// Returns the pairs of active sides that are compared, and that no check has stopped.
+    pub fn undoubted_pairs<L>(&self, session: &MeasurementSession<L>) -> Vec<[SideId; 2]> {
+        let mut pairs = session.plan().compared_pairs();
+        pairs.retain(|sides| {
+            let mut doubts = session.measurements().doubts(self.cell, *sides);
+            sides.iter().all(|side| self.members.contains_key(side))
+                && doubts.all(|it| it.is_accepted)
+        });
+        pairs
+    }
+
+    /// Checks on the launches so far that the sides do the same work, and records each doubt.
+    pub fn check_work(&self, session: &mut MeasurementSession<impl Launcher>) {
+        for sides in session.plan().compared_pairs() {
+            let [Some(a), Some(b)] = sides.map(|side| self.members.get(&side)) else {
+                continue;
+            };
+            let mut found = session.launcher.evidence_from_files(sides);
+            // The winners of a sweep may differ in their settings, and so in their work.
+            if self.settings_cell(session, sides[0]) == self.settings_cell(session, sides[1]) {
+                let pair = PairUnderCheck {
+                    measurements: session.measurements(),
+                    recipe: session.recipe,
+                    cell: self.cell,
+                    sides,
+                    work: [&a.work, &b.work],
+                    redactors: [&a.redactor, &b.redactor],
+                };
+                found.extend(pair.evidence());
             }
+            found
+                .into_iter()
+                .for_each(|it| session.doubt(self.cell, sides, it));
+        }
+        let untraced = self
+            .members
+            .values()
+            .find_map(|it| match &it.work.gpu_trace {
+                GpuTrace::Failed(cause) => Some(it.redactor.redact_line(cause)),
+                _ => None,
+            });
+        if let Some(cause) = untraced.filter(|_| !session.recipe.times_kernels()) {
+            session.warn(Finding::GpuWorkUnknown { cause });
         }
     }
 
@@ -132,6 +173,9 @@ impl<'a> ActiveSides<'a> {
                 self.purpose
             },
             row_filter: &self.row_filter,
+            wants_gpu_work: round == Round::BEFORE_THE_FIRST
+                && !self.members[&side].was_measured
+                && !session.recipe.runs_until_stopped(),
         }
     }
 
@@ -170,6 +214,7 @@ impl<'a> ActiveSides<'a> {
             let start = session.launcher.now();
             let request = LaunchRequest {
                 purpose: LaunchPurpose::Verify,
+                wants_gpu_work: false,
                 ..self.request(
                     session,
                     side,
@@ -201,6 +246,7 @@ impl<'a> ActiveSides<'a> {
         let FirstLaunchReview::Done(refused) = session.launcher.review_first_launches(self.cell)
         else {
             self.consistency.clear();
+            (self.members.values_mut()).for_each(|it| it.work = SideWork::default());
             self.verify(session).await?;
             return Ok(true);
         };
@@ -264,6 +310,23 @@ impl<'a> ActiveSides<'a> {
             Ok(()) => Ok(Some(result)),
             Err(error) => self.withdraw(session, side, error).map(|()| None),
         }
+    }
+
+    /// Makes a launch of `side` that counts for nothing in the record, and returns its samples.
+    pub async fn launch_unmeasured(
+        &mut self,
+        session: &mut MeasurementSession<'_, impl Launcher>,
+        side: SideId,
+        window_mode: WindowMode,
+    ) -> Result<Option<Vec<Sample>>, RunInterrupted> {
+        self.row_filter.clear();
+        let launch = self.launch(session, side, Round::BEFORE_THE_FIRST, window_mode);
+        let Some(result) = launch.await? else {
+            return Ok(None);
+        };
+        Ok(session
+            .register_samples(&result, &self.members[&side].redactor)
+            .ok())
     }
 
     /// Adds a finished launch's duration to the time spent, and returns its record without any
@@ -355,6 +418,9 @@ impl<'a> ActiveSides<'a> {
             }
         }
         let samples = session.register_samples(result, &member.redactor)?;
+        if self.row_filter.is_empty() {
+            member.work.add(launch.purpose, result, session.recipe);
+        }
         if launch.purpose == LaunchPurpose::Measure {
             if !std::mem::replace(&mut member.was_measured, true) {
                 for (reason, rows) in result

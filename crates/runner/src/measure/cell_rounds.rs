@@ -7,6 +7,7 @@ use super::batches::StagingBatches;
 use super::launcher::Launcher;
 use super::narrowing;
 use super::order::SideOrderGenerator;
+use super::retuning::{self, FreshCacheTrial};
 use super::session::{MeasurementSession, RunInterrupted};
 use super::stopping::{
     self, CellProgress, MIN_ROUNDS, MetricsNeedingMoreLaunches, StopDecision, StoppingRule,
@@ -14,6 +15,7 @@ use super::stopping::{
 use super::traced;
 use super::warmup::WarmupPlan;
 use bench_core::model::{CellEnding, CellId, MetricId, ProvisionalResult, Round, SideId, Vars};
+use bench_core::stats;
 use std::time::Duration;
 
 /// The measurement of one cell in progress. It runs the cell's rounds one at a time, and decides
@@ -122,6 +124,9 @@ impl<'a> CellRounds<'a> {
             let sample = measurements.launches[position].sample(MetricId::FIRST);
             values.extend(sample.map(|sample| (side, sample.value)));
         }
+        if self.rounds == stats::min_rounds(session.plan().order()) {
+            self.active_sides.check_work(session);
+        }
         // Starting again needs time for this round, a calibration, and the minimum number of rounds
         // at a longer warm-up.
         let can_start_again = time_left > self.round_time() * (2 + 2 * MIN_ROUNDS) as u32;
@@ -203,6 +208,9 @@ impl<'a> CellRounds<'a> {
         {
             return StopDecision::Stop(CellEnding::Unfinished);
         }
+        if self.is_stopped_by_checks(session) {
+            return StopDecision::Stop(CellEnding::Done);
+        }
         let progress = self.progress(session, time_left);
         match self.stopping_rule.decide(&progress) {
             StopDecision::KeepMeasuring if self.stopping_rule.is_out_of_time(&progress) => {
@@ -210,6 +218,45 @@ impl<'a> CellRounds<'a> {
             }
             decision => decision,
         }
+    }
+
+    /// Returns whether the checks have left no candidate that more rounds could give a verdict. A
+    /// sweep and a search still need precise values to steer by.
+    fn is_stopped_by_checks<L>(&self, session: &MeasurementSession<L>) -> bool {
+        let plan = session.plan();
+        self.rounds >= stats::min_rounds(plan.order())
+            && !plan.spec.schedule.is_fixed()
+            && plan.spec.search_goal.is_none()
+            && !plan.cells[self.cell()].is_swept()
+            && self.active_sides.undoubted_pairs(session).is_empty()
+    }
+
+    /// Returns the time to keep for measuring a difference again on fresh caches.
+    pub fn retuning_time(&self, session: &MeasurementSession<impl Launcher>) -> Duration {
+        let kept = retuning::applies_to(session.measurements(), self.cell())
+            .then(|| session.launcher.kept_file());
+        kept.flatten().map_or(Duration::ZERO, |kept| {
+            (kept.time_to_make + self.round_time()) * (retuning::SETS_TO_CONFIRM + 1) as u32
+        })
+    }
+
+    /// Measures a difference again on fresh caches, if they may hold an autotuner's picks. Call
+    /// this after the cell has finished.
+    pub async fn retune(
+        &mut self,
+        session: &mut MeasurementSession<'_, impl Launcher>,
+        deadline: Duration,
+    ) -> Result<(), RunInterrupted> {
+        if !retuning::applies_to(session.measurements(), self.cell()) {
+            return Ok(());
+        }
+        let trial = FreshCacheTrial {
+            round_time: self.round_time(),
+            active_sides: &mut self.active_sides,
+            window_mode: self.warmup_plan.window_mode,
+            deadline,
+        };
+        trial.run(session).await
     }
 
     /// Runs the extra rounds that time each kernel. Call this after the cell has finished.
@@ -222,7 +269,7 @@ impl<'a> CellRounds<'a> {
 
     pub fn finish(&self, session: &mut MeasurementSession<impl Launcher>, ending: CellEnding) {
         session.launcher.unstage(self.cell());
-        self.active_sides.warn_of_uneven_lines(session);
+        self.active_sides.check_work(session);
         session.change_cell(self.cell(), |state| state.ending = ending);
     }
 }

@@ -111,17 +111,17 @@ async fn measure_one_cell(
     } else {
         Duration::ZERO
     };
-    let deadline = session
-        .plan()
-        .spec
-        .schedule
-        .max_time()
-        .map(|limit| limit - tracing_time.min(limit / RESERVED_TIME_DIVISOR));
+    let limit = session.plan().spec.schedule.max_time();
+    let before_tracing = limit.map(|limit| limit - tracing_time.min(limit / RESERVED_TIME_DIVISOR));
+    let deadline =
+        before_tracing.map(|limit| limit - cell_rounds.retuning_time(session).min(limit / 2));
     let finished = CellRace::new(vec![cell_rounds], deadline)
         .run(session, &mut empty_standings(session))
         .await?;
-    if is_traced {
-        for cell_rounds in finished {
+    for mut cell_rounds in finished {
+        let deadline = before_tracing.unwrap_or(session.launcher.now() + DEFAULT_MAX_TIME);
+        cell_rounds.retune(session, deadline).await?;
+        if is_traced {
             cell_rounds.run_traced_rounds(session).await?;
         }
     }

@@ -3,7 +3,7 @@
 //! that staging adds.
 
 use super::agreement::{AnswerChecker, describe_reference};
-use bench_core::model::{Finding, LaunchError, SideId, Vars};
+use bench_core::model::{LaunchError, SideId, Vars};
 use bench_core::{stats, text};
 use bench_read::output::LaunchResult;
 use indexmap::IndexSet;
@@ -34,14 +34,10 @@ pub struct ConsistencyChecker {
     /// size or device, and those conditions. Variants are kept apart, because they may differ on
     /// purpose.
     harness_conditions_by_variant: BTreeMap<String, (SideId, BTreeSet<String>)>,
-    /// For each `warn_if_uneven` pattern, the first matching line and the sides that printed a
-    /// match.
-    warn_if_uneven_matches: BTreeMap<usize, (String, BTreeSet<SideId>)>,
 }
 
 impl ConsistencyChecker {
-    /// Fails if the launch stalled, or ran on other devices than the cell's first launch. It also
-    /// notes which `warn_if_uneven` patterns matched.
+    /// Fails if the launch stalled, or ran on other devices than the cell's first launch.
     pub fn check_stalls_and_devices(
         &mut self,
         side: SideId,
@@ -49,13 +45,6 @@ impl ConsistencyChecker {
     ) -> Result<(), LaunchError> {
         self.check_stalls(result)?;
         let matches = &result.output_to_compare;
-        for (pattern, line) in &matches.warn_if_uneven_lines {
-            let (_, sides) = self
-                .warn_if_uneven_matches
-                .entry(*pattern)
-                .or_insert_with(|| (line.clone(), BTreeSet::new()));
-            sides.insert(side);
-        }
         let (first_side, reference) = self
             .reference_devices
             .get_or_insert_with(|| (side, matches.devices.clone()));
@@ -151,19 +140,5 @@ impl ConsistencyChecker {
             }
         }
         Ok(())
-    }
-
-    /// Returns a warning for each `warn_if_uneven` pattern that only some of `sides` printed.
-    pub fn uneven_line_warnings(&self, sides: &[SideId]) -> Vec<Finding> {
-        let uneven = self
-            .warn_if_uneven_matches
-            .values()
-            .filter(|(_, matching_sides)| sides.iter().any(|side| !matching_sides.contains(side)));
-        uneven
-            .map(|(line, matching_sides)| Finding::LineFromSomeSides {
-                sides: matching_sides.iter().copied().collect(),
-                line: line.clone(),
-            })
-            .collect()
     }
 }

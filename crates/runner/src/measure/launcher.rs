@@ -3,7 +3,7 @@
 //! that the schedule runs without processes or sleeping.
 
 use bench_core::exit::Interrupted;
-use bench_core::model::{CellId, LaunchError, LaunchPurpose, SideId, Vars};
+use bench_core::model::{CellId, Evidence, LaunchError, LaunchPurpose, SideId, Vars};
 use bench_read::output::LaunchResult;
 use bench_read::readers::{TunedSettings, WindowMode};
 use std::time::Duration;
@@ -21,6 +21,21 @@ pub struct LaunchRequest<'a> {
     pub purpose: LaunchPurpose,
     /// The names of the harness's benchmarks to run. If this is empty, all of them run.
     pub row_filter: &'a [String],
+    /// Whether the result should hold all of the launch's GPU work, if it can be traced.
+    pub wants_gpu_work: bool,
+}
+
+/// A file that a side's launch has made and later ones may use, which is not compiled code.
+#[derive(Debug, Clone)]
+pub struct KeptFile {
+    /// Its path as the user would know it.
+    pub path: String,
+    /// Whether there are signs that it holds an autotuner's picks. Otherwise it only might.
+    pub holds_picks: bool,
+    /// Whether a launch has read it since it was made, as far as can be told.
+    pub was_read: bool,
+    /// How long it takes all sides together to make their caches from nothing, if that is known.
+    pub time_to_make: Duration,
 }
 
 /// The outcome of a request to run a side's `verify` command, when that did not fail.
@@ -47,8 +62,8 @@ pub trait Launcher {
 
     async fn launch(&mut self, request: LaunchRequest<'_>) -> Result<LaunchResult, LaunchError>;
 
-    /// Whether each side must get a priming launch in `cell`, for the launcher to watch, even if the
-    /// schedule needs none.
+    /// Whether each side must get a priming launch in `cell`, even if the schedule needs none: for
+    /// the launcher to watch, or because only some sides' caches are full.
     fn needs_first_launches(&self, _cell: CellId) -> bool {
         false
     }
@@ -56,6 +71,21 @@ pub trait Launcher {
     /// Judges what the priming launches of `cell` did. Call this before its first round.
     fn review_first_launches(&mut self, _cell: CellId) -> FirstLaunchReview {
         FirstLaunchReview::Done(Vec::new())
+    }
+
+    /// Returns what the first launches' files have shown against comparing these two sides.
+    fn evidence_from_files(&self, _sides: [SideId; 2]) -> Vec<Evidence> {
+        Vec::new()
+    }
+
+    /// Returns the kept file that is most likely to hold an autotuner's picks, if there is any.
+    fn kept_file(&self) -> Option<KeptFile> {
+        None
+    }
+
+    /// Removes from all sides the caches that hold such files, so that they are made afresh.
+    fn remove_kept_files(&mut self) -> anyhow::Result<()> {
+        Ok(())
     }
 
     /// Returns how many launches can be started ahead and wait for their turns at once. It is 0 if

@@ -7,6 +7,7 @@ mod agreement;
 mod batches;
 mod cell_rounds;
 mod cells;
+mod checks;
 mod consistency;
 mod launcher;
 mod narrowing;
@@ -14,6 +15,7 @@ mod order;
 mod plan;
 mod process_launcher;
 mod race;
+mod retuning;
 mod session;
 mod stopping;
 #[cfg(test)]
@@ -22,6 +24,6 @@ mod traced;
 mod warmup;
 
 pub use cells::measure;
-pub use launcher::{FirstLaunchReview, LaunchRequest, Launcher, VerifyOutcome};
+pub use launcher::{FirstLaunchReview, KeptFile, LaunchRequest, Launcher, VerifyOutcome};
 pub use plan::{check_sweep_size, plan};
 pub use process_launcher::ProcessLauncher;

@@ -16,9 +16,11 @@ const MAX_FILTER_BYTES: usize = 16_000;
 /// Returns whether later rounds of `cell` may skip decided rows. They may not in alternating order,
 /// which would compare a full launch with a filtered neighbour. Nor may they if a check or another
 /// metric might need a skipped row's output, or if launches are staged and so have already started.
+/// Under a gate all rows always run, since one row may be slowed by what another leaves behind.
 pub fn is_possible<L>(session: &MeasurementSession<L>, cell: CellId) -> bool {
     let (plan, recipe) = (session.plan(), session.recipe);
     plan.order() == SideOrder::Shuffled
+        && plan.spec.fail_if_slower_pct.is_none()
         && !plan.is_staged
         && plan.cells[cell] == Cell::Only
         && session.measurements().is_a_suite()

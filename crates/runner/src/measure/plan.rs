@@ -3,7 +3,7 @@
 
 use anyhow::Result;
 use bench_core::model::{
-    BundleManifest, MAX_CELLS, MeasuredProgram, OrderAndSeed, Plan, RunSpec, VariableAxis,
+    BundleManifest, Finding, MAX_CELLS, MeasuredProgram, OrderAndSeed, Plan, RunSpec, VariableAxis,
 };
 use bench_core::{refuse, text, words};
 use bench_read::readers::Workload;
@@ -12,6 +12,7 @@ use bench_read::recipe::{GpuApi, Recipe};
 pub fn plan(spec: &RunSpec, manifest: &BundleManifest, workload: &Workload) -> Result<Plan> {
     check_sweep_size(spec)?;
     check_variables(spec, manifest, workload)?;
+    check_recipe_of_gate(spec, manifest)?;
     for cell_vars in VariableAxis::combinations(&spec.sweep) {
         for side in manifest.sides.keys() {
             workload.resolve_vars(&manifest.user_vars(&spec.vars, side, &cell_vars))?;
@@ -26,6 +27,8 @@ pub fn plan(spec: &RunSpec, manifest: &BundleManifest, workload: &Workload) -> R
         .iter()
         .cloned()
         .chain(words::options::redacted_arguments(spec));
+    let mut spec = spec.clone();
+    spec.accept.extend(&workload.recipe.checks.accept);
     Ok(Plan {
         command: format!("bench compare {}", text::shell_words(arguments)),
         program: MeasuredProgram {
@@ -39,9 +42,27 @@ pub fn plan(spec: &RunSpec, manifest: &BundleManifest, workload: &Workload) -> R
         },
         vars,
         is_staged,
-        ordering: Some(OrderAndSeed::new(spec, workload.recipe.run.order)),
-        ..Plan::new(spec.clone(), manifest.sides.clone(), default_precision_pct)
+        ordering: Some(OrderAndSeed::new(&spec, workload.recipe.run.order)),
+        ..Plan::new(spec, manifest.sides.clone(), default_precision_pct)
     })
+}
+
+/// Refuses a gate on an uncommitted edit of the recipe, which would then judge a change without
+/// anyone having reviewed it.
+fn check_recipe_of_gate(spec: &RunSpec, manifest: &BundleManifest) -> Result<()> {
+    for note in manifest
+        .notes
+        .iter()
+        .filter(|_| spec.fail_if_slower_pct.is_some())
+    {
+        if let Finding::RecipeEdited { path } = note {
+            let path = text::printable(path);
+            refuse!(
+                "{path} has uncommitted changes, and a gate goes by a committed recipe; commit or undo them, or pass --recipe {path}"
+            );
+        }
+    }
+    Ok(())
 }
 
 pub fn check_sweep_size(spec: &RunSpec) -> Result<()> {

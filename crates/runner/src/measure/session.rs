@@ -3,8 +3,8 @@
 //! display up to date.
 
 use bench_core::model::{
-    CellId, CellState, Finding, Kernel, KernelId, KernelTime, LaunchError, MeasurementUpdate,
-    Measurements, PerMetric, Plan, RunEvent, Sample, SideId,
+    CellId, CellState, Doubt, Evidence, Finding, Kernel, KernelId, KernelTime, LaunchError,
+    MeasurementUpdate, Measurements, PerMetric, Plan, RunEvent, Sample, SideId,
 };
 use bench_read::output::LaunchResult;
 use bench_read::readers::{MetricTable, Redactor};
@@ -85,6 +85,24 @@ impl<'a, L> MeasurementSession<'a, L> {
     pub fn warn(&mut self, finding: Finding) {
         if !self.measurements.findings.contains(&finding) {
             self.change(MeasurementUpdate::Finding(finding));
+        }
+    }
+
+    /// Records what a check has found about two sides, unless it has found something already.
+    pub fn doubt(&mut self, cell: CellId, sides: [SideId; 2], evidence: Evidence) {
+        let check = evidence.check();
+        if self
+            .measurements
+            .doubts(cell, sides)
+            .all(|it| it.check != check)
+        {
+            self.change(MeasurementUpdate::Finding(Finding::Doubt(Doubt {
+                check,
+                cell,
+                sides,
+                evidence,
+                is_accepted: self.plan().spec.accept.contains(&check),
+            })));
         }
     }
 

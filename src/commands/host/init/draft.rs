@@ -2,6 +2,7 @@
 //! line rather than serialised, so that it can include comments with hints and alternatives for the
 //! user.
 
+use super::benchmark_files;
 use bench_core::text;
 use bench_host::source::checkout_root;
 use bench_read::infer::draft_metric::{DraftMetric, toml_string};
@@ -46,6 +47,14 @@ pub fn top_level_lines(command: &[String], folder: &Path) -> Vec<String> {
         }
     }
     lines.push(build_line(&root).to_owned());
+    let benchmark = benchmark_files::find(command, folder, &root);
+    if !benchmark.is_empty() {
+        let paths = Vec::from_iter(benchmark.iter().map(|path| toml_string(path)));
+        lines.push(format!(
+            "benchmark = [{}]  # every side runs A's; remove a file that also holds measured code",
+            paths.join(", ")
+        ));
+    }
     lines.push(
         "# gpu = \"cuda\"    # or \"opencl\", \"vulkan\", \"metal\"; then also pin = true"
             .to_owned(),

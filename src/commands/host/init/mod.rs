@@ -2,6 +2,7 @@
 //! benchmark command once, and looks in the output for a known harness's results or else for likely
 //! speeds and times. The recipe is tested on that output before it is written.
 
+mod benchmark_files;
 mod draft;
 mod recorder;
 

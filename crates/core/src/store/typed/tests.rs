@@ -27,6 +27,28 @@ const FINDINGS: &str = r#"
 {"kind":"redirected","variable":"v","path":"p"}
 {"kind":"not_watched","cause":"c"}
 {"kind":"changes_unused","side":1,"files":["f"],"more":2,"changed":4}
+{"kind":"recipe_edited","path":"p"}
+{"kind":"benchmark_edit_ignored","side":1,"files":["f"]}
+{"kind":"doubt","check":"errors","cell":0,"sides":[0,1],"evidence":{"found":"trouble","is_in_candidate":true,"line":"l"},"is_accepted":false}
+{"kind":"doubt","check":"answers","cell":0,"sides":[0,1],"evidence":{"found":"other_answer","lines":["a","b"]},"is_accepted":true}
+{"kind":"doubt","check":"size","cell":0,"sides":[0,1],"evidence":{"found":"other_size","lines":["a","b"]},"is_accepted":false}
+{"kind":"doubt","check":"size","cell":0,"sides":[0,1],"evidence":{"found":"other_uploads","bytes":[1,2]},"is_accepted":false}
+{"kind":"doubt","check":"size","cell":0,"sides":[0,1],"evidence":{"found":"other_grids","kernel":"k","threads":[1,2]},"is_accepted":false}
+{"kind":"doubt","check":"timer","cell":0,"sides":[0,1],"evidence":{"found":"launch_unchanged","metric":"m","timed_s":[1.5,1.5],"launch_s":[1.5,1.5]},"is_accepted":false}
+{"kind":"doubt","check":"timer","cell":0,"sides":[0,1],"evidence":{"found":"shorter_than_gpu_work","metric":"m","timed_s":[1.5,1.5],"gpu_s":[1.5,1.5],"kernel":"k","calls":[1,2]},"is_accepted":false}
+{"kind":"doubt","check":"timer","cell":0,"sides":[0,1],"evidence":{"found":"gpu_work_unchanged","metric":"m","factor":1.5,"kernel":"k","calls":[1,2]},"is_accepted":false}
+{"kind":"doubt","check":"work","cell":0,"sides":[0,1],"evidence":{"found":"fewer_calls","kernel":"k","calls":[2,1]},"is_accepted":false}
+{"kind":"doubt","check":"kernel-time","cell":0,"sides":[0,1],"evidence":{"found":"other_call_count","kernel":"k","calls":[1,2],"total_s":[1.5,1.5]},"is_accepted":false}
+{"kind":"doubt","check":"kernel-time","cell":0,"sides":[0,1],"evidence":{"found":"other_call_size","kernel":"k","threads":[1,2]},"is_accepted":false}
+{"kind":"doubt","check":"kernel-time","cell":0,"sides":[0,1],"evidence":{"found":"unmeasured_kernels","kernel":"k","total_s":[1.5,1.5]},"is_accepted":false}
+{"kind":"doubt","check":"tuning","cell":0,"sides":[0,1],"evidence":{"found":"unconfirmed_tuning","file":"f"},"is_accepted":false}
+{"kind":"doubt","check":"dependencies","cell":0,"sides":[0,1],"evidence":{"found":"other_pins","package":"p","file":"f","versions":["==1","==2"]},"is_accepted":false}
+{"kind":"doubt","check":"benchmark","cell":0,"sides":[0,1],"evidence":{"found":"only_benchmark_changed","files":["f"]},"is_accepted":false}
+{"kind":"doubt","check":"uneven-line","cell":0,"sides":[0,1],"evidence":{"found":"uneven_line","is_in_candidate":false,"line":"l"},"is_accepted":false}
+{"kind":"doubt","check":"shared-gpu","cell":0,"sides":[0,1],"evidence":{"found":"uneven_sharing","launches":[0,2],"of":2},"is_accepted":false}
+{"kind":"retuned","cell":0,"sides":[0,1],"file":"f","times":3,"ranges":[{"metric":0,"interval":{"low_pct":1.5,"high_pct":1.5}}]}
+{"kind":"not_retuned","file":"f"}
+{"kind":"gpu_work_unknown","cause":"c"}
 {"kind":"line_from_some_sides","sides":[0,2],"line":"l"}
 {"kind":"gpu_shared","launches":2}
 {"kind":"gpu_throttled","reason":"thermal","is_uneven":true,"sides":[{"side":1,"throttled":2,"launches":3}]}
@@ -73,6 +95,8 @@ const CONCLUSIONS: &str = r#"
 {"kind":"clock_disagrees","clock_pct":1.5,"is_timer_changed":true}
 {"kind":"timer_unconfirmed"}
 {"kind":"hidden_stalls","delta_pct":1.5}
+{"kind":"doubted","checks":["answers"]}
+{"kind":"depends_on_tuning"}
 {"kind":"from_result_line"}
 "#;
 

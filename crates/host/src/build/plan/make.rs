@@ -19,7 +19,7 @@ impl BuildPlan {
     /// Resolves the request's revisions, chooses the recipe, and works out each side's build
     /// command.
     pub fn make(request: &BuildRequest) -> Result<BuildPlan> {
-        let sides = sides::sides_of(request)?;
+        let mut sides = sides::sides_of(request)?;
         let given = request
             .recipe
             .as_deref()
@@ -36,6 +36,7 @@ impl BuildPlan {
             None => working_tree::baseline_recipe(request, &source)?,
         };
         let chosen = recipe_choice::choose(given, &source, &commits, &request.working_folder)?;
+        sides::match_recipe_tables(&chosen.workload.recipe, &mut source, &mut sides, &commits)?;
         let mut manifest = BundleManifest {
             name: chosen
                 .workload
@@ -47,9 +48,13 @@ impl BuildPlan {
             recipe_origin: chosen.origin.clone(),
             recipe: chosen.text.clone(),
             sides,
-            notes: recipe_choice::ignored_recipe_note(&chosen, &request.working_folder)
-                .into_iter()
-                .collect(),
+            notes: Vec::from_iter(recipe_choice::note_on_nearest_recipe(
+                &chosen,
+                request.recipe.is_some(),
+                &source,
+                commits[SideId::A],
+                &request.working_folder,
+            )),
             ..BundleManifest::default()
         };
         let working_tree_times = working_tree::snapshot_sides(
@@ -71,12 +76,12 @@ impl BuildPlan {
         manifest
             .notes
             .extend(notes::on_commits(&source, &manifest.sides, &builds));
-        manifest.notes.extend(notes::on_unused_keys(
+        manifest.notes.extend(notes::on_timer_files(
             &chosen.workload.recipe,
             &source,
-            &manifest.sides,
             &builds,
         )?);
+        manifest.warnings = extras.ignored_benchmark_edits(&source, &commits)?;
         manifest.changed_files = changed_files(&source, &commits, &extras)?;
         manifest.vars = kept_vars(request, &manifest.build_vars);
         let names = manifest
@@ -122,6 +127,7 @@ impl BuildPlan {
         };
         let mut manifest = BundleManifest {
             sides: commits.iter().map(side).collect(),
+            warnings: Vec::new(),
             ..self.manifest.clone()
         };
         let planner = SideBuildPlanner {

@@ -1,12 +1,11 @@
 //! Finds what the user should know about planned builds, such as a candidate that is behind the
-//! baseline or a key of the recipe that matches nothing. None of it stops a comparison. The notes
-//! go into the bundle's manifest, and from there into the report's header.
+//! baseline. The notes go into the bundle's manifest, and from there into the report's header.
 
 use super::side_build::SideBuild;
 use crate::source::{GitSource, WORKING_TREE};
 use anyhow::Result;
 use bench_core::model::{Finding, PerSide, Side, SideId};
-use bench_core::{text, words};
+use bench_core::{refuse, text, words};
 use bench_read::recipe::Recipe;
 
 /// Returns notes about uncommitted changes that are not measured, and about candidates that are the
@@ -39,20 +38,14 @@ pub(super) fn on_commits(
     notes
 }
 
-/// Returns a note for each of the recipe's `[side.…]` keys and `timer_files` patterns that matches
-/// nothing.
-pub(super) fn on_unused_keys(
+/// Refuses a `timer_files` pattern that matches nothing, since it would guard nothing. A program
+/// with a reader of its own is also timed by bench's clock, so there it only gets a note.
+pub(super) fn on_timer_files(
     recipe: &Recipe,
     source: &GitSource,
-    sides: &PerSide<Side>,
     builds: &PerSide<SideBuild>,
 ) -> Result<Vec<Finding>> {
     let mut notes = Vec::new();
-    for key in recipe.unused_side_keys(sides) {
-        notes.push(Finding::NoSuchSide {
-            key: text::sanitise_line(key),
-        });
-    }
     'patterns: for pattern in &recipe.build.timing_code_globs {
         let patterns = std::slice::from_ref(pattern);
         for build in builds {
@@ -60,9 +53,16 @@ pub(super) fn on_unused_keys(
                 continue 'patterns;
             }
         }
-        notes.push(Finding::NoTimerFile {
+        let note = Finding::NoTimerFile {
             pattern: text::sanitise_line(pattern),
-        });
+        };
+        if recipe.builtin_reader.is_none() {
+            refuse!(
+                "{}. Correct the pattern, or remove it",
+                words::finding(&note)
+            );
+        }
+        notes.push(note);
     }
     Ok(notes)
 }

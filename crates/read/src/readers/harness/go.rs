@@ -49,19 +49,24 @@ impl HarnessScanner for GoScanner {
             .name
             .as_ref()
             .and_then(|_| results.find(rest))
-            .filter(|it| it.as_str().contains('/'))
+            .filter(|it| it.as_str().contains('/') || line.starts_with("Benchmark"))
         else {
             return;
         };
         // A repeated name is always a repetition from `-count`, because Go adds a number to the
         // names of different benchmarks that would clash.
         let mut row = sheet.continue_row(&self.name.take().unwrap_or_default(), DEFAULT_COLUMN);
-        let mut words = results.as_str().split_whitespace().skip(1);
-        while let (Some(value), Some(unit)) = (words.next(), words.next()) {
+        let words = Vec::from_iter(results.as_str().split_whitespace().skip(1));
+        let (columns, _) = words.as_chunks();
+        for [value, unit] in columns {
             row.put(
                 unit,
                 HarnessValue::Printed(value, strip_unit_qualifier(unit)),
             );
+        }
+        // A benchmark that reports 0 ns/op has that column left out, and its own come first.
+        if let Some([value, unit]) = columns.first().filter(|_| !words.contains(&DEFAULT_COLUMN)) {
+            row.put_as_default(HarnessValue::Printed(value, strip_unit_qualifier(unit)));
         }
     }
 

@@ -66,20 +66,21 @@ impl HarnessRowSampler<'_> {
                 "printed no column `{column}`; it has `{columns}`"
             )));
         }
-        for (name, mut row) in rows
-            .into_iter()
-            .filter(|(name, _)| self.rule.includes_row(name))
-        {
+        let rows =
+            Vec::from_iter((rows.into_iter()).filter(|(name, _)| self.rule.includes_row(name)));
+        let overrules_units = self.overrules_units(&rows)?;
+        for (name, mut row) in rows {
             let name = self.rule.row_name(&name);
             match row.not_run.take() {
                 Some((how, reason)) => values.not_run.push(RowNotRun { name, how, reason }),
                 None if row.values.is_empty() => {}
-                None => self.add_row(name, row, values)?,
+                None => self.add_row(name, row, overrules_units, values)?,
             }
         }
         values
             .harness_conditions
             .append(&mut sheet.conditions_to_match);
+        values.generated_tokens = sheet.generated_tokens.or(values.generated_tokens);
         Ok(())
     }
 
@@ -87,6 +88,7 @@ impl HarnessRowSampler<'_> {
         &self,
         name: String,
         mut row: HarnessRow,
+        overrules_units: bool,
         values: &mut LaunchValues,
     ) -> Result<(), LaunchError> {
         if let Some(duplicate) = row
@@ -105,7 +107,7 @@ impl HarnessRowSampler<'_> {
             number = number.times(unit.factor);
             row.unit.clone_from(&unit.base);
         }
-        let better = self.better_direction(&name, &row)?;
+        let better = self.better_direction(&name, &row, overrules_units)?;
         let value_kind = MetricValueKind::infer(self.rule.title(), &row.unit, Some(better));
         if number.value == 0.0 && value_kind == MetricValueKind::Measurement {
             if number.resolution == 0.0 {
@@ -140,23 +142,47 @@ impl HarnessRowSampler<'_> {
         Ok(())
     }
 
-    /// Decides whether higher or lower is better for a row. The recipe's `better` overrides what
-    /// the unit implies only if the recipe also chose the column.
+    /// Returns the direction that a row's unit or its harness gives it.
+    fn implied_direction(&self, row: &HarnessRow) -> Option<BetterDirection> {
+        let is_a_count =
+            MetricValueKind::infer(self.rule.title(), &row.unit, None) == MetricValueKind::Count;
+        let is_time_or_rate = units::is_duration(&row.unit) || units::is_rate(&row.unit);
+        is_time_or_rate
+            .then(|| BetterDirection::default_for(&row.unit))
+            .or(is_a_count.then_some(BetterDirection::Lower))
+            .or(row.better)
+    }
+
+    /// Returns whether the recipe's `better` applies to rows that have a direction of their own. It
+    /// does, unless other rows have none and so are what it was written for.
+    fn overrules_units(&self, rows: &[(String, HarnessRow)]) -> Result<bool, LaunchError> {
+        if self.source.column.is_some() || self.rule.better.is_none() {
+            return Ok(true);
+        }
+        let measured = rows.iter().filter(|(_, row)| !row.values.is_empty());
+        let implied = Vec::from_iter(measured.map(|(_, row)| self.implied_direction(row)));
+        if implied.contains(&None) {
+            return Ok(false);
+        }
+        if implied.iter().any(|it| *it != implied[0]) {
+            return Err(LaunchError::failed(
+                "prints both times and rates, which one `better` cannot suit; remove `better`, or \
+                 choose rows of one kind with `rows`",
+            ));
+        }
+        Ok(true)
+    }
+
     fn better_direction(
         &self,
         name: &str,
         row: &HarnessRow,
+        overrules_units: bool,
     ) -> Result<BetterDirection, LaunchError> {
-        let is_a_count =
-            MetricValueKind::infer(self.rule.title(), &row.unit, None) == MetricValueKind::Count;
-        let is_time_or_rate = units::is_duration(&row.unit) || units::is_rate(&row.unit);
-        let implied = is_time_or_rate
-            .then(|| BetterDirection::default_for(&row.unit))
-            .or(is_a_count.then_some(BetterDirection::Lower))
-            .or(row.better);
-        let better = match self.source.column {
-            Some(_) => self.rule.better.or(implied),
-            None => implied.or(self.rule.better),
+        let implied = self.implied_direction(row);
+        let better = match overrules_units {
+            true => self.rule.better.or(implied),
+            false => implied.or(self.rule.better),
         };
         better.ok_or_else(|| {
             LaunchError::failed(format!(

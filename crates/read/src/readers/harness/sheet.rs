@@ -68,6 +68,8 @@ pub struct ResultSheet {
     /// Facts in the form `key=value`, such as the backend in use, that must be the same in every
     /// launch for their values to be comparable.
     pub conditions_to_match: BTreeSet<String>,
+    /// The number of tokens that a serving benchmark generated.
+    pub generated_tokens: Option<f64>,
     /// An error that invalidates the launch, as a message and the line of output that shows it.
     pub error_and_line: Option<(String, String)>,
 }
@@ -279,6 +281,14 @@ impl HarnessRowWriter<'_> {
                 row.unit = unit;
             }
             Ok(Some(_)) => {}
+        }
+    }
+
+    /// Makes `value` the row's figure in place of a default column that the row lacks. It does
+    /// nothing if the recipe chose a column.
+    pub fn put_as_default(&mut self, value: HarnessValue) {
+        if self.sheet.wanted_column.is_none() {
+            self.put(self.sheet.rows[self.index].default_column, value);
         }
     }
 

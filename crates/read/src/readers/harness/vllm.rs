@@ -149,9 +149,10 @@ fn check_request_counts(result: &IndexMap<String, PrintedNumber>, sheet: &mut Re
     } else if count("completed") == Some(0.0) {
         sheet.fail("completed no request; is the server running?".into());
     }
+    sheet.generated_tokens = count("total_output_tokens");
     let mut keys = vec!["completed", "total_input_tokens", "num_requests"];
-    // Sampled replies vary in length, so output tokens are compared only when the number of failed
-    // requests is unknown.
+    // Sampled replies vary in length, so output tokens must be exactly equal only when the number
+    // of failed requests is unknown.
     keys.extend(failed.is_none().then_some("total_output_tokens"));
     sheet.conditions_to_match.extend(
         keys.into_iter()

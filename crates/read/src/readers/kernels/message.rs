@@ -22,6 +22,8 @@ pub enum ProbeMessage<'a> {
         count: u64,
         nanoseconds: u64,
     },
+    /// Calls have run beside others for this many more nanoseconds.
+    Overlap(u64),
     /// This many records of kernel calls were lost.
     Dropped(u64),
     /// The probe cannot trace the program, for the given reason.
@@ -47,6 +49,7 @@ impl ProbeMessage<'_> {
                 count: number().filter(|count| *count > 0)?,
                 nanoseconds: number()?,
             },
+            "overlap" => ProbeMessage::Overlap(number()?),
             "dropped" => ProbeMessage::Dropped(number()?),
             "problem" => ProbeMessage::Problem(rest),
             "flushed" => ProbeMessage::Flushed,

@@ -7,5 +7,7 @@ mod message;
 mod names;
 mod reader;
 mod rows;
+mod work;
 
 pub use reader::KernelReader;
+pub use work::{GpuTrace, GpuWork};

@@ -3,6 +3,7 @@
 
 use super::calls::KernelCallTimes;
 use super::message::ProbeMessage;
+use super::work::{GpuTrace, GpuWork};
 use super::{names, rows};
 use crate::readers::launch_values::LaunchValues;
 use crate::readers::reader::Reader;
@@ -38,6 +39,8 @@ pub struct KernelReader<'r> {
     /// The processes that have declared a kernel but not yet confirmed that all calls were
     /// reported.
     unflushed_processes: HashSet<usize>,
+    /// The nanoseconds that calls have run beside others.
+    overlap: u64,
 }
 
 impl<'r> KernelReader<'r> {
@@ -55,6 +58,30 @@ impl<'r> KernelReader<'r> {
             output_reader: Some(reader),
             ..KernelReader::default()
         }
+    }
+
+    /// Returns all the work that the probe has reported, once the launch has ended.
+    pub fn into_trace(self) -> GpuTrace {
+        if !self.probe_loaded {
+            return GpuTrace::None;
+        }
+        if !self.unflushed_processes.is_empty() {
+            return GpuTrace::Failed("ended abruptly, as by _exit, and may have lost calls".into());
+        }
+        let called = self
+            .kernels
+            .into_iter()
+            .filter(|(_, (calls, _))| calls.last_end_time().is_some());
+        let mut calls = Vec::from_iter(called.map(|(kernel, (calls, _))| {
+            let name = names::demangled(&kernel.name, false);
+            (Kernel { name, ..kernel }, calls.summary())
+        }));
+        calls.sort_by(|one, other| other.1.total_s.total_cmp(&one.1.total_s));
+        let total_s: f64 = calls.iter().map(|(_, time)| time.total_s).sum();
+        GpuTrace::Whole(GpuWork {
+            overlap_share: self.overlap as f64 / 1e9 / total_s.max(f64::MIN_POSITIVE),
+            calls,
+        })
     }
 
     fn register_kernel(&mut self, kernel: Kernel) -> Result<usize, LaunchError> {
@@ -121,6 +148,7 @@ impl Reader for KernelReader<'_> {
                     calls.add(at, count, nanoseconds);
                 }
             }
+            Some(ProbeMessage::Overlap(more)) => self.overlap = self.overlap.saturating_add(more),
             Some(ProbeMessage::Dropped(count)) => {
                 return Err(LaunchError::failed(format!(
                     "lost {count} or more records of its kernels; give it more CPUs (pin_cpus), or let it make fewer calls"

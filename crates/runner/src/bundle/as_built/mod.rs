@@ -41,6 +41,14 @@ pub fn is_available(side: &Path) -> bool {
     }
 }
 
+/// Returns the files and folders that launches have added to the side, without what those folders
+/// hold. The paths are relative to `side`. There are none in a side that cannot be written.
+pub fn made_by_launches(side: &Path) -> Vec<PathBuf> {
+    let history = LaunchHistory::read(side).ok().flatten();
+    let changes = history.and_then(|history| history.compare(side).ok());
+    changes.map_or(Vec::new(), |changes| changes.added)
+}
+
 /// Pairs each listed entry with the place of its contents, which for a `changed` file is the store.
 fn locate(
     side: &Path,

@@ -14,7 +14,6 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 /// When this is dropped at the end of a run, it notes which built files the launches changed.
-#[derive(Default)]
 pub struct LaunchChangesGuard {
     sides: Vec<PathBuf>,
 }
@@ -33,10 +32,6 @@ impl Drop for LaunchChangesGuard {
 /// Prepares the bundle's sides to be launched on `machine`. It must be called before anything is
 /// written into them. The caller must hold the bundle's lock.
 pub fn start_run(bundle: &Bundle, machine: &Machine) -> Result<LaunchChangesGuard> {
-    // A job's bundle is made for one run, and then deleted.
-    if build_site::is_received(&bundle.root) {
-        return Ok(LaunchChangesGuard::default());
-    }
     let here = format!("{} ({}, {:?})", machine.name, machine.cpu, machine.gpus);
     let mut sides = Vec::new();
     for side in bundle.manifest.sides.keys() {
@@ -51,8 +46,9 @@ pub fn start_run(bundle: &Bundle, machine: &Machine) -> Result<LaunchChangesGuar
             noted => noted?,
         }
     }
-    // Nobody copies the bundle that a comparison keeps in the cache, so its files keep their times.
-    if bundle.root.join(EVICTABLE_MARKER).exists() {
+    // Nobody copies the bundle of a job, or the one that a comparison keeps in the cache, so its
+    // files keep their times.
+    if build_site::is_received(&bundle.root) || bundle.root.join(EVICTABLE_MARKER).exists() {
         sides.clear();
     }
     Ok(LaunchChangesGuard { sides })

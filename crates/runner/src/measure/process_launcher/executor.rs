@@ -28,6 +28,8 @@ pub struct LaunchExecutor<'a> {
     last_ended: Instant,
     /// The sides that have been launched at least once.
     launched: HashSet<SideId>,
+    /// Whether the latest launch loaded the probe.
+    pub has_loaded_probe: bool,
 }
 
 impl<'a> LaunchExecutor<'a> {
@@ -38,14 +40,17 @@ impl<'a> LaunchExecutor<'a> {
             telemetry,
             last_ended: Instant::now(),
             launched: HashSet::new(),
+            has_loaded_probe: false,
         }
     }
 
-    /// Runs `launch` to its end. Returns its result, and how long its turn took.
+    /// Runs `launch` to its end. Returns its result, and how long its turn took. With
+    /// `traces_work`, the result holds all the GPU work that the probe reported.
     pub async fn run(
         &mut self,
         launch: &ResolvedLaunch<'_>,
         start: LaunchStart,
+        traces_work: bool,
         interrupt: &Interrupt,
     ) -> Result<(LaunchResult, Duration), LaunchError> {
         let (request, command) = (launch.request, &launch.command);
@@ -57,12 +62,15 @@ impl<'a> LaunchExecutor<'a> {
             allow_missing: &self.spec.allow_missing,
             on_reading: None,
         };
-        let evaluator = LaunchEvaluator::new(
+        let mut evaluator = LaunchEvaluator::new(
             self.workload.reader_kind,
             setup,
             request.window_mode,
             self.spec.timeouts(),
         );
+        if traces_work {
+            evaluator.collect_gpu_work();
+        }
         interrupt
             .sleep(self.rest_of_gap())
             .await
@@ -78,6 +86,7 @@ impl<'a> LaunchExecutor<'a> {
         let began = Instant::now();
         let result = launch::execute(command, start, evaluator, &mut hooks, interrupt).await;
         self.last_ended = hooks.ended_at;
+        self.has_loaded_probe = hooks.has_loaded_probe;
         let gpu = hooks
             .sampler
             .and_then(|sampler| sampler.finish(&cards_in_use));

@@ -3,6 +3,7 @@
 //! that each writes anew the files that the sides share.
 
 use super::commands::ResolvedLaunch;
+use super::installed_packages::InstalledPackages;
 use super::unused_changes::UsedChanges;
 use crate::bundle::build_site::{BuildSite, SIDE_FOLDER};
 use crate::bundle::python::SidePhase;
@@ -16,7 +17,8 @@ use crate::measure::LaunchRequest;
 use crate::watch::{self, FileStamp, Watch};
 use bench_core::folders;
 use bench_core::model::{
-    Cell, CellId, Finding, LaunchError, LaunchErrorKind, LaunchPurpose, Plan, Side, SideId,
+    Cell, CellId, Evidence, Finding, LaunchError, LaunchErrorKind, LaunchPurpose, Plan, Side,
+    SideId,
 };
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::PathBuf;
@@ -62,6 +64,7 @@ pub struct FirstLaunchWatcher<'a> {
     own_scratch_files: BTreeSet<PathBuf>,
     sides_not_using_build_site: HashSet<SideId>,
     used_changes: UsedChanges<'a>,
+    installed_packages: InstalledPackages<'a>,
 }
 
 fn to_error(violation: &Violation) -> LaunchError {
@@ -86,6 +89,7 @@ impl<'a> FirstLaunchWatcher<'a> {
             own_scratch_files: BTreeSet::new(),
             sides_not_using_build_site: HashSet::new(),
             used_changes: UsedChanges::in_bundle(bundle),
+            installed_packages: InstalledPackages::in_bundle(bundle),
         }
     }
 
@@ -371,6 +375,7 @@ impl<'a> FirstLaunchWatcher<'a> {
                 false => self.sides_not_using_build_site.insert(side),
             };
             self.used_changes.add(side, &launch.uses);
+            self.installed_packages.add(side, &launch.uses);
         }
         shared_file
     }
@@ -397,6 +402,17 @@ impl<'a> FirstLaunchWatcher<'a> {
     /// Returns the stamps of the files in the sides that launches may write and then read.
     pub fn own_scratch_stamps(&self) -> Vec<(PathBuf, FileStamp)> {
         stamps(self.own_scratch_files.iter())
+    }
+
+    /// Returns the signs that what the sides differ in took no part in their launches.
+    pub fn evidence(&self, sides: [SideId; 2]) -> Vec<Evidence> {
+        let benchmark = self
+            .used_changes
+            .only_benchmark_changed(sides[1], &self.checker);
+        benchmark
+            .into_iter()
+            .chain(self.installed_packages.conflict(sides))
+            .collect()
     }
 
     /// Returns the notes about what was and was not seen, for the run's record.

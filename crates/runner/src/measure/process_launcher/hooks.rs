@@ -20,6 +20,7 @@ pub struct TelemetryAndProgressHooks<'a> {
     pub sampler: Option<GpuSampler>,
     next_wait_message: Duration,
     pub ended_at: Instant,
+    pub has_loaded_probe: bool,
 }
 
 impl<'a> TelemetryAndProgressHooks<'a> {
@@ -39,6 +40,7 @@ impl<'a> TelemetryAndProgressHooks<'a> {
                 WAIT_MESSAGE_INTERVAL
             },
             ended_at: Instant::now(),
+            has_loaded_probe: false,
         }
     }
 }
@@ -56,6 +58,10 @@ impl LaunchHooks for TelemetryAndProgressHooks<'_> {
             );
             self.next_wait_message = (2 * now).min(now + WAIT_MESSAGE_INTERVAL);
         }
+    }
+
+    fn on_probe_loaded(&mut self) {
+        self.has_loaded_probe = true;
     }
 
     fn on_end(&mut self) {

@@ -7,13 +7,15 @@ mod commands;
 mod executor;
 mod first_launches;
 mod hooks;
+mod installed_packages;
+mod kept_caches;
 mod retry;
 mod staged_launches;
 mod staging_policy;
 mod starter;
 mod unused_changes;
 
-use super::launcher::{FirstLaunchReview, LaunchRequest, Launcher, VerifyOutcome};
+use super::launcher::{FirstLaunchReview, KeptFile, LaunchRequest, Launcher, VerifyOutcome};
 use crate::bundle::build_site::BuildSiteLocks;
 use crate::bundle::{Bundle, CacheWarmth};
 use crate::interrupt::Interrupt;
@@ -24,13 +26,15 @@ use crate::launch::process::{ProcessCommand, suspension};
 use crate::watch::FileStamp;
 use bench_core::exit::Interrupted;
 use bench_core::model::{
-    CellId, Finding, LaunchAdvice, LaunchError, LaunchPurpose, Plan, SideId, Vars,
+    CellId, Evidence, Finding, LaunchAdvice, LaunchError, LaunchErrorKind, LaunchPurpose, Plan,
+    SideId, Vars,
 };
 use bench_read::output::LaunchResult;
-use bench_read::readers::TunedSettings;
+use bench_read::readers::{GpuTrace, TunedSettings};
 use commands::{CommandResolver, ResolvedLaunch};
 use executor::LaunchExecutor;
 use first_launches::{FirstLaunchOutcome, FirstLaunchWatcher};
+use kept_caches::KeptCaches;
 use retry::{LaunchAttempt, RetryCause, RetryPolicy};
 use staging_policy::StagingPolicy;
 use starter::LaunchStarter;
@@ -52,6 +56,7 @@ pub struct ProcessLauncher<'a> {
     /// Whether launches of the current cell's priming have run at the same time.
     has_primed_together: bool,
     cache_warmth: CacheWarmth<'a>,
+    kept_caches: KeptCaches<'a>,
     /// The `verify` commands that have passed, which need not run again.
     verified: HashSet<(SideId, ProcessCommand)>,
     /// When measuring began, moved later by the time of the attempts that a suspension spoilt.
@@ -82,6 +87,7 @@ impl<'a> ProcessLauncher<'a> {
             plan,
             has_primed_together: false,
             cache_warmth: CacheWarmth::of(&bundle.root),
+            kept_caches: KeptCaches::in_bundle(bundle),
             verified: HashSet::new(),
             clock_start: Instant::now(),
             interrupt,
@@ -127,6 +133,7 @@ impl<'a> ProcessLauncher<'a> {
     ) -> Result<LaunchResult, LaunchError> {
         let LaunchRequest { cell, side, .. } = launch.request;
         let mut retries = RetryPolicy::new(self.starter.started_concurrently(launch));
+        let avoided_tracing = self.starter.policy.avoids_tracing;
         loop {
             let began = Instant::now();
             let attempt = self.attempt(launch).await;
@@ -135,7 +142,16 @@ impl<'a> ProcessLauncher<'a> {
                 wait.await.map_err(|_| LaunchError::interrupted())?;
             }
             match retries.review(&attempt) {
-                None => return attempt.outcome,
+                None => {
+                    // If it fails without the probe too, tracing was not the cause.
+                    self.starter.policy.avoids_tracing &=
+                        avoided_tracing || attempt.outcome.is_ok();
+                    return attempt.outcome;
+                }
+                Some(RetryCause::FailedWhileTraced) => {
+                    self.starter.discard_waiting(cell);
+                    self.starter.policy.avoids_tracing = true;
+                }
                 Some(RetryCause::Suspended) => {
                     self.clock_start += began.elapsed();
                     tracing::info!(
@@ -156,7 +172,14 @@ impl<'a> ProcessLauncher<'a> {
         let outcome = self.run_once(launch).await;
         let was_suspended =
             suspension::resume_count() != resume_count && self.interrupt.raised().is_none();
+        let policy = &self.starter.policy;
+        // The probe's socket is set up before the program starts.
+        let has_met_probe = self.executor.has_loaded_probe
+            || matches!(&outcome, Err(it) if it.kind == LaunchErrorKind::NotStarted);
         LaunchAttempt {
+            was_traced_by_default: has_met_probe
+                && policy.traces_kernels(&launch.request)
+                && !policy.needs_tracing(launch.request.purpose),
             outcome,
             was_suspended,
         }
@@ -168,7 +191,15 @@ impl<'a> ProcessLauncher<'a> {
         sites.link(side)?;
         let started_concurrently = self.starter.started_concurrently(launch);
         let start = self.starter.start(launch, self.interrupt).await?;
-        let (mut result, elapsed) = self.executor.run(launch, start, self.interrupt).await?;
+        let wants_work = launch.request.wants_gpu_work;
+        let traces_work = wants_work && self.starter.policy.traces_kernels(&launch.request);
+        let (mut result, elapsed) = self
+            .executor
+            .run(launch, start, traces_work, self.interrupt)
+            .await?;
+        if wants_work && !traces_work && self.starter.policy.avoids_tracing {
+            result.gpu_trace = GpuTrace::Failed("failed while it was traced".into());
+        }
         result.started_concurrently = started_concurrently;
         if purpose != LaunchPurpose::Verify {
             self.starter.policy.review_launch(&result, elapsed)?;
@@ -235,13 +266,21 @@ impl Launcher for ProcessLauncher<'_> {
 
     async fn launch(&mut self, request: LaunchRequest<'_>) -> Result<LaunchResult, LaunchError> {
         let settings = self.commands.settings(request);
+        let is_cold = request.purpose == LaunchPurpose::Prime
+            && self.cache_warmth.is_cold(request.side, &settings);
         self.cache_warmth.record_start(request.side, &settings)?;
+        if request.purpose == LaunchPurpose::Measure {
+            self.kept_caches.note_measured_launch();
+        }
         let mut outcome = loop {
             let mut launch = self.commands.resolve_run_command(request)?;
             if let Some(outcome) = self.run_watched(&mut launch).await {
                 break outcome;
             }
         };
+        if let Some(result) = outcome.as_ref().ok().filter(|_| is_cold) {
+            self.kept_caches.note_cold_launch(request.side, result);
+        }
         if let Err(error) = &mut outcome
             && !request.row_filter.is_empty()
         {
@@ -254,7 +293,20 @@ impl Launcher for ProcessLauncher<'_> {
     }
 
     fn needs_first_launches(&self, cell: CellId) -> bool {
-        self.first_launches.is_due(cell)
+        let sides = self.plan.sides.keys();
+        self.first_launches.is_due(cell) || !self.cache_warmth.is_equally_warm(sides)
+    }
+
+    fn evidence_from_files(&self, sides: [SideId; 2]) -> Vec<Evidence> {
+        self.first_launches.evidence(sides)
+    }
+
+    fn kept_file(&self) -> Option<KeptFile> {
+        self.kept_caches.most_likely_picks()
+    }
+
+    fn remove_kept_files(&mut self) -> Result<(), anyhow::Error> {
+        self.kept_caches.remove_picks()
     }
 
     fn review_first_launches(&mut self, cell: CellId) -> FirstLaunchReview {

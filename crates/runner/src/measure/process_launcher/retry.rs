@@ -10,6 +10,8 @@ pub struct LaunchAttempt {
     pub outcome: Result<LaunchResult, LaunchError>,
     /// Whether bench was suspended and resumed during the attempt.
     pub was_suspended: bool,
+    /// Whether the probe traced the program although the run can do without that.
+    pub was_traced_by_default: bool,
 }
 
 /// Why an attempt at a launch is discarded and the launch is repeated.
@@ -20,6 +22,9 @@ pub enum RetryCause {
     /// The launch failed after it had started beside the other sides, which may be the reason. It
     /// gets one new start, alone.
     FailedAfterConcurrentStart,
+    /// The launch failed while it was traced for the checks, as one that runs its own profiler may.
+    /// It is repeated untraced.
+    FailedWhileTraced,
 }
 
 /// Decides after each attempt at one launch whether to repeat it.
@@ -45,7 +50,10 @@ impl RetryPolicy {
             self.started_concurrently = false;
             return Some(RetryCause::FailedAfterConcurrentStart);
         }
-        None
+        let is_unsupported =
+            matches!(&attempt.outcome, Err(it) if it.kind == LaunchErrorKind::Unsupported);
+        (has_failed && attempt.was_traced_by_default && !is_unsupported)
+            .then_some(RetryCause::FailedWhileTraced)
     }
 }
 
@@ -62,6 +70,7 @@ mod tests {
         LaunchAttempt {
             outcome: outcome.map(|()| LaunchResult::default()),
             was_suspended,
+            was_traced_by_default: false,
         }
     }
 

@@ -29,6 +29,8 @@ pub struct StagingPolicy<'a> {
     /// Whether starting launches together has failed, so that each now starts alone.
     has_given_up: bool,
     has_suggested_staging: bool,
+    /// Whether first launches go untraced, because one failed only while it was traced.
+    pub avoids_tracing: bool,
     peak_memory_mb: Option<f64>,
 }
 
@@ -40,6 +42,7 @@ impl<'a> StagingPolicy<'a> {
             pinned_cpu_count,
             has_given_up: false,
             has_suggested_staging: false,
+            avoids_tracing: false,
             peak_memory_mb: None,
         }
     }
@@ -52,25 +55,35 @@ impl<'a> StagingPolicy<'a> {
             && probe::can_be_injected(self.recipe.run.gpu)
     }
 
-    pub fn traces_kernels(&self, purpose: LaunchPurpose) -> bool {
+    /// Returns whether the launch is of no use unless it is traced.
+    pub fn needs_tracing(&self, purpose: LaunchPurpose) -> bool {
         purpose == LaunchPurpose::Trace
             || (purpose != LaunchPurpose::Verify && self.recipe.times_kernels())
     }
 
-    pub fn probe_config(&self, purpose: LaunchPurpose, pause_point: PausePoint) -> ProbeConfig {
+    pub fn traces_kernels(&self, request: &LaunchRequest) -> bool {
+        // Without a `gpu` in the recipe, the probe is offered to both CUDA and OpenCL.
+        let api = self.recipe.run.gpu.or(Some(GpuApi::Cuda));
+        let may_trace = self.recipe.run.allows_concurrent_cold_start
+            && !self.avoids_tracing
+            && probe::can_be_injected(api);
+        self.needs_tracing(request.purpose) || (request.wants_gpu_work && may_trace)
+    }
+
+    pub fn probe_config(&self, request: &LaunchRequest, pause_point: PausePoint) -> ProbeConfig {
         ProbeConfig {
             api: self.recipe.run.gpu,
-            traces_kernels: self.traces_kernels(purpose),
+            traces_kernels: self.traces_kernels(request),
             pause_point,
         }
     }
 
     /// Returns the probe's configuration for a launch that starts in its own turn, or `None` if it
     /// needs no probe. A priming launch may get the probe just to time its start-up.
-    pub fn unstaged_probe_config(&self, purpose: LaunchPurpose) -> Option<ProbeConfig> {
-        let is_needed = self.traces_kernels(purpose)
-            || (purpose == LaunchPurpose::Prime && self.may_inject_probe_by_default());
-        is_needed.then(|| self.probe_config(purpose, PausePoint::Never))
+    pub fn unstaged_probe_config(&self, request: &LaunchRequest) -> Option<ProbeConfig> {
+        let is_needed = self.traces_kernels(request)
+            || (request.purpose == LaunchPurpose::Prime && self.may_inject_probe_by_default());
+        is_needed.then(|| self.probe_config(request, PausePoint::Never))
     }
 
     /// Returns whether a launch must be paused before its turn even if it starts alone.

@@ -35,9 +35,7 @@ impl<'a> LaunchStarter<'a> {
             cell: launch.request.cell,
             command: launch.command.clone(),
             watch: launch.watch.clone(),
-            probe_config: self
-                .policy
-                .probe_config(launch.request.purpose, pause_point),
+            probe_config: self.policy.probe_config(&launch.request, pause_point),
         });
         let options = self.policy.staging_options(pause_point, interrupt);
         self.waiting
@@ -53,11 +51,13 @@ impl<'a> LaunchStarter<'a> {
         launch: &ResolvedLaunch<'_>,
         interrupt: &Interrupt,
     ) -> Result<LaunchStart, LaunchError> {
-        let purpose = launch.request.purpose;
-        if purpose == LaunchPurpose::Verify {
+        if launch.request.purpose == LaunchPurpose::Verify {
             return Ok(LaunchStart::Now(None, launch.watch.clone()));
         }
-        let (cell, traces_kernels) = (launch.request.cell, self.policy.traces_kernels(purpose));
+        let (cell, traces_kernels) = (
+            launch.request.cell,
+            self.policy.traces_kernels(&launch.request),
+        );
         let mut started = self.waiting.take(cell, &launch.command, traces_kernels);
         if started.is_none() && self.policy.pauses_every_launch() {
             let alone = std::slice::from_ref(launch);
@@ -68,7 +68,7 @@ impl<'a> LaunchStarter<'a> {
         Ok(match started {
             Some(started) => LaunchStart::AlreadyStarted(Box::new(started)),
             None => LaunchStart::Now(
-                self.policy.unstaged_probe_config(purpose),
+                self.policy.unstaged_probe_config(&launch.request),
                 launch.watch.clone(),
             ),
         })
@@ -77,7 +77,7 @@ impl<'a> LaunchStarter<'a> {
     /// Returns whether `launch` was started ahead, and was allowed to initialise the GPU at the
     /// same time as others.
     pub fn started_concurrently(&self, launch: &ResolvedLaunch) -> bool {
-        let traces_kernels = self.policy.traces_kernels(launch.request.purpose);
+        let traces_kernels = self.policy.traces_kernels(&launch.request);
         self.waiting
             .started_concurrently(launch.request.cell, &launch.command, traces_kernels)
     }

@@ -3,7 +3,7 @@
 
 use crate::bundle::{Bundle, side_folder};
 use crate::isolation::{FileUses, IsolationChecker, READ_CHANGES_FILE, changes_read_earlier};
-use bench_core::model::{Finding, MAX_CHANGED_FILES, SideId};
+use bench_core::model::{Evidence, Finding, MAX_CHANGED_FILES, SideId};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// The changed files that each side's first launches have read, in this run or an earlier one.
@@ -35,6 +35,28 @@ impl<'a> UsedChanges<'a> {
             let json = serde_json::to_vec(used).expect("plain data");
             let _ = std::fs::write(folder.join(READ_CHANGES_FILE), json);
         }
+    }
+
+    /// Returns evidence if the candidate's changes to the benchmark were left out, and none of its
+    /// other changes was read. Its change may then lie in what was taken for the benchmark.
+    pub fn only_benchmark_changed(
+        &self,
+        candidate: SideId,
+        builds: &IsolationChecker,
+    ) -> Option<Evidence> {
+        let manifest = &self.bundle.manifest;
+        let files = manifest.warnings.iter().find_map(|it| match it {
+            Finding::BenchmarkEditIgnored { side, files } if *side == candidate => {
+                Some(files.clone())
+            }
+            _ => None,
+        })?;
+        let are_others_unused = manifest.changed_files.get(candidate)?.is_empty()
+            || self.findings(builds).iter().any(|it| {
+                matches!(it, Finding::ChangesUnused { side, files, more, changed }
+                    if *side == candidate && files.len() + more == *changed)
+            });
+        are_others_unused.then_some(Evidence::OnlyBenchmarkChanged { files })
     }
 
     /// Returns a finding for each candidate with a changed file that neither it nor A has read.
