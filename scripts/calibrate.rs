@@ -58,6 +58,7 @@ fn main() -> std::process::ExitCode {
         ("Disturbance", DISTURBANCE_SCENARIOS),
         ("Suite", simulation::suites::SUITE_SCENARIOS),
         ("Table of kernels", simulation::kernels::KERNEL_SCENARIOS),
+        ("Autotuning", simulation::tuning::TUNING_SCENARIOS),
     ] {
         println!("\n| {heading} | Measured | Target |\n|---|---|---|");
         for (name, calibrate) in scenarios.iter().filter(|row| row.0.contains(&name_filter)) {

@@ -264,6 +264,15 @@ pub const DISTURBANCE_SCENARIOS: &[(&str, CalibrationFn)] = &[
         },
     ),
     (
+        "Both sides take turns at two speeds 8% apart, out of phase: called different",
+        |trials| {
+            CalibrationStatistic::percentage(
+                CalibrationTarget::AtMost(1.0),
+                (0..trials).map(|seed| is_called_different(&run_with_two_speeds(seed))),
+            )
+        },
+    ),
+    (
         "So many more launches do settle it, with one candidate",
         |trials| advised_launches_suffice(trials, 2),
     ),
@@ -395,6 +404,17 @@ pub fn run_with_carry_over(seed: u64, pct: f64, noise: NoiseModel) -> Record {
     let mut previous_side = SideId::A;
     simulate_run(seed, 2, RunSpec::default(), noise, |request| {
         1.0 - pct / 100.0 * std::mem::replace(&mut previous_side, request.side).0 as f64
+    })
+}
+
+/// Simulates identical sides whose launches are quick and slow in turn. One starts quick, and the
+/// other slow.
+pub fn run_with_two_speeds(seed: u64) -> Record {
+    let mut launches = [0, 1];
+    let noise = NoiseModel::Normal(0.001);
+    simulate_run(seed, 2, RunSpec::default(), noise, |request| {
+        launches[request.side.0] += 1;
+        [1.0, 0.92][launches[request.side.0] % 2]
     })
 }
 

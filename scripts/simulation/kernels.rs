@@ -39,6 +39,7 @@ impl Launcher for KernelTraceLauncher {
         };
         result.values.samples.push(NamedSample {
             sample,
+            unit: "H/s".into(),
             primary: true,
             ..NamedSample::default()
         });

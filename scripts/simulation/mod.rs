@@ -10,6 +10,7 @@ mod launches;
 mod noise;
 pub mod statistic;
 pub mod suites;
+pub mod tuning;
 
 pub use launches::*;
 pub use noise::*;

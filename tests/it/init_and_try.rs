@@ -174,11 +174,8 @@ fn try_reads_as_compare_does() {
 
     let prints = "echo 'speed: 1.00 s/it'";
     let project = TestProject::with_recipe(&format!("{RECIPE}better = 'higher'"), prints, prints);
-    project.run("try").exits(0).says("(lower is better)");
-    project
-        .compare("--repeats 1")
-        .exits(0)
-        .says("(lower is better)");
+    project.run("try").fails("seems meant for it/s");
+    project.compare("--repeats 1").fails("seems meant for it/s");
 }
 
 #[test]
@@ -198,15 +195,14 @@ fn try_shows_the_lines_that_matched_or_the_nearest_ones() {
 
 #[test]
 fn try_leaves_the_users_result_file_as_it_was() {
-    let recipe = format!("device = 'GPU: (.*)'\n{RECIPE}file = 'history'");
+    let recipe = format!("{RECIPE}file = 'history'");
     let project = TestProject::with_recipe(&recipe, "", "echo 'speed: 200.0 H/s' >>history");
     project.write("repo/history", "speed: 100.0 H/s\n");
     project
         .run("try")
         .exits(0)
         .says("speed: 200")
-        .never_says("100.0")
-        .says("`device` matched no line");
+        .never_says("100.0");
     project.write("repo/prog", script("exit 1"));
     project.run("try").fails("exited with code 1");
     assert_eq!(project.read("repo/history"), "speed: 100.0 H/s\n");

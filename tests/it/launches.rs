@@ -43,10 +43,10 @@ fn launches_alternate_with_environments_and_paths_of_equal_size() {
         order.lines().map(|line| &line[..1]).collect::<String>(),
         "ABABABAB"
     );
+    // Priming launches are traced, which takes more variables.
+    let sizes = Vec::from_iter(order.lines().map(|line| &line[1..]));
     assert!(
-        order
-            .lines()
-            .all(|line| line[1..] == order.lines().next().unwrap()[1..]),
+        sizes[0] == sizes[1] && sizes[2..].iter().all(|it| *it == sizes[2]),
         "{order}"
     );
 }
@@ -170,7 +170,7 @@ fn a_program_that_ignores_sigterm_is_killed_with_its_detached_children() {
 #[test]
 #[cfg(target_os = "linux")]
 fn a_flood_of_output_does_not_grow_benchs_memory() {
-    let flood = r"head -c 200000000 /dev/zero | tr '\0' '\377'; echo; echo speed: $(awk '/VmHWM/ {print $2}' /proc/$PPID/status) kB";
+    let flood = r"head -c 200000000 /dev/zero | tr '\0' '\377'; echo; echo speed: $(awk '/VmHWM/ {print $2}' /proc/$PPID/status) kB/s";
     let ran = TestProject::with_two_programs("", flood, flood)
         .compare("--repeats 1")
         .exits(0);

@@ -84,9 +84,9 @@ fn an_upload_holds_what_was_built_and_the_caches_stay_here() {
 
 #[test]
 fn an_upload_holds_no_record_of_this_machine() {
-    let program = "test -e ../footprint.json && echo \"speed: $(ls .. | grep -c -e built -e stored -e launches -e '^launched$') H/s\"";
+    let program = "test -e ../footprint.json && echo \"speed: $(ls .. | grep -c -e '^built$' -e stored -e '^launched$') H/s\"";
     let project = project_with(BUILD, program);
-    run_here(&project, COMPARE).gives("a_value=5");
+    run_here(&project, COMPARE).gives("a_value=3");
     // The job writes a `launched` log of its own.
     run_over_ssh(&project, COMPARE).gives("a_value=1");
 }

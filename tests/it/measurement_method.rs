@@ -251,7 +251,7 @@ fn heat_left_by_the_other_side_is_corrected_for_and_reported() {
         NoiseModel::Normal(0.001),
     ));
     assert!(
-        report.contains("verdict: same") && report.contains("a launch after B reads -1.8%"),
+        report.contains("verdict: same") && report.contains("a launch after B reads -2.0%"),
         "{report}"
     );
 }

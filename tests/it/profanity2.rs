@@ -135,15 +135,15 @@ fn a_dead_device_fails_by_name() {
 }
 
 #[test]
-fn a_warning_from_one_side_only_is_passed_on() {
+fn a_warning_from_one_side_only_stops_the_verdict() {
     let warns = format!(
         "echo 'warning: local work size abandoned on GPU0'; {}",
         fake_profanity2_at("1 GH/s")
     );
     compare(&project(&fake_profanity2_at("1 GH/s"), &warns, "timer"), "")
         .exits(0)
-        .says("only B printed")
-        .says("unfair");
+        .says("only B prints `warning: local work size abandoned")
+        .gives("verdict=unreliable checks=uneven-line");
 }
 
 #[test]

@@ -192,7 +192,7 @@ fn wall_time_counters_and_result_files_are_measured() {
         .gives("unit=addr/s");
     assert!(ran.numeric_field("delta_pct") > 1000.0);
 
-    let recipe = "run = './prog'\n[[metric]]\njson = 'speed'\nfile = 'out.json'";
+    let recipe = "run = './prog'\n[[metric]]\njson = 'speed'\nunit = 'H/s'\nfile = 'out.json'";
     let writes = "echo '{\"speed\": 5}' > out.json";
     TestProject::with_recipe(recipe, writes, &writes.replace('5', "10"))
         .compare("--repeats 2")
@@ -338,23 +338,20 @@ fn a_unit_of_very_many_words_is_refused() {
 }
 
 #[test]
-fn lower_is_better_for_a_cost_and_a_guessed_direction_is_reported() {
-    let compare = |unit: &str| {
+fn lower_is_better_for_a_cost_and_no_direction_is_guessed() {
+    let compare = |unit: &str, better: &str| {
         let [a, b] = [100, 200].map(|it| format!("echo 'speed: {it}.0 {unit}'"));
-        TestProject::with_two_programs("", &a, &b)
+        TestProject::with_recipe(&format!("{RECIPE}{better}"), &a, &b)
             .run("compare main new --repeats 2 --fail-if-slower 3")
     };
-    compare("cycles/byte")
-        .exits(3)
-        .never_says("taken to be better");
-    compare("MB")
-        .exits(0)
-        .says("more of `speed` is taken to be better")
-        .says("speed (higher is better)");
+    compare("cycles/byte", "").exits(3);
+    compare("MB", "").fails("does not say whether more or less is better");
+    compare("MB", "better = 'lower'").exits(3);
+    compare("s/frame", "better = 'higher'").gives("verdict=faster");
 }
 
 #[test]
-fn a_side_section_that_matches_no_side_is_reported() {
+fn a_side_section_is_matched_by_its_commit() {
     let project = TestProject::with_two_programs(
         "side.main.run = './prog 50'",
         "echo speed: ${1:-100}.0 H/s",
@@ -363,12 +360,14 @@ fn a_side_section_that_matches_no_side_is_reported() {
     project
         .run("compare main new --repeats 1 --format markdown")
         .exits(0)
-        .says("bench compare main ")
-        .never_says("takes no part");
+        .says("bench compare main ");
     project
         .run("compare new~ new --repeats 1")
-        .gives("a_value=100")
-        .says("[side.\"main\"] takes no part");
+        .gives("a_value=50 b_value=200");
+    project.git("branch -m main trunk");
+    project
+        .run("compare trunk new --repeats 1")
+        .refuses("[side.\"main\"] names no commit");
 }
 
 #[test]
@@ -379,9 +378,7 @@ fn a_timer_file_is_found_however_its_path_is_spelt() {
         project.commit("new", &[("src/t.c", "")]);
         let ran = project.run("compare main new --repeats 2");
         match pattern {
-            "*.c" => ran
-                .gives("timer=same")
-                .says("`*.c` in timer_files matches no file"),
+            "*.c" => ran.refuses("`*.c` in timer_files matches no file"),
             _ => ran.gives("timer=differs").never_says("matches no file"),
         };
     }

@@ -59,6 +59,7 @@ fn error_rates_meet_their_targets_under_disturbances_and_for_kernels() {
     for (name, calibrate) in [
         calibration::DISTURBANCE_SCENARIOS,
         crate::simulation::kernels::KERNEL_SCENARIOS,
+        crate::simulation::tuning::TUNING_SCENARIOS,
     ]
     .concat()
     {

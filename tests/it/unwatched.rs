@@ -107,22 +107,21 @@ fn the_checks_that_need_no_watching_are_still_made() {
 }
 
 #[test]
-fn sides_whose_caches_may_differ_get_a_warning_since_no_launch_primes_them() {
-    let (run, warning) = ("run --repeats 1", "their caches may differ");
+fn sides_whose_caches_may_differ_are_primed_even_on_the_fixed_schedule() {
+    let (run, priming) = ("run --repeats 1", "a first launch, to fill its caches");
     let after_one_launch = || {
         let machine = UserMachine::with_kernel("", "", "[ ! -e @/broken ] && sh kernel.sh");
         run_in_sandbox(&machine, "prepare main new --workdir @/bundle").exits(0);
         machine.write("broken", "");
-        run_in_sandbox(&machine, run).exits(1).never_says(warning);
+        run_in_sandbox(&machine, run).exits(1).never_says(priming);
         machine.shell("rm @/broken");
         machine
     };
     let machine = after_one_launch();
     run_in_sandbox(&machine, run)
         .gives(OWN_VALUES)
-        .says(warning);
-    run_in_sandbox(&machine, run).never_says(warning).exits(0);
-    after_one_launch().run(run, "").never_says(warning).exits(0);
+        .says(priming);
+    run_in_sandbox(&machine, run).never_says(priming).exits(0);
 }
 
 #[test]

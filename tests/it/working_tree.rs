@@ -115,7 +115,7 @@ fn edits_during_a_run_do_not_reach_it() {
 }
 
 #[test]
-fn the_recipe_comes_from_side_a_or_from_the_users_untracked_file() {
+fn the_recipe_is_the_users_uncommitted_one_which_a_gate_must_name() {
     let project = summing_project();
     project.write(
         "repo/bench.toml",
@@ -123,8 +123,13 @@ fn the_recipe_comes_from_side_a_or_from_the_users_untracked_file() {
     );
     project
         .run("compare --repeats 1")
-        .gives("b_value=15")
-        .says("was passed over");
+        .gives("b_value=1")
+        .says("with your uncommitted changes");
+    let gate = "compare --repeats 2 --fail-if-slower 3";
+    project.run(gate).refuses("--recipe");
+    project
+        .run(&format!("{gate} --recipe bench.toml"))
+        .says("b_value=1 ");
     project.run("compare . main --repeats 1").gives("b_value=1");
 
     project.git("rm -qf bench.toml");

@@ -14,8 +14,8 @@ use super::surroundings;
 use super::watched_build::{BuildObservations, WatchedBuild, WatchedBuildOutcome};
 use anyhow::{Context, Result, bail};
 use bench_core::exit::Interrupted;
-use bench_core::model::{Secret, SideId, UserText};
-use bench_core::{folders, text};
+use bench_core::model::{Finding, Secret, SideId, UserText};
+use bench_core::{folders, text, words};
 use bench_read::output::{OutputHandler, ProcessEnd, describe_exit};
 use bench_runner::bundle::build_site::{KEPT_FOLDER, SIDE_FOLDER};
 use bench_runner::bundle::python::{self, SidePhase};
@@ -281,12 +281,23 @@ impl SideBuilder<'_> {
         match end {
             ProcessEnd::Exited(status) if status.success() => Ok(()),
             ProcessEnd::Exited(status) => failed(
-                format!("the build `{script}` {}", describe_exit(status)),
+                format!(
+                    "the build `{script}` {}{}",
+                    describe_exit(status),
+                    self.hint()
+                ),
                 printer.log.last_lines(),
             ),
             ProcessEnd::Interrupted(signal) => Err(signal.into()),
             ProcessEnd::Stopped => unreachable!("a build log never asks to stop"),
         }
+    }
+
+    /// Returns what to add to the error of a side that may have failed on another's benchmark.
+    fn hint(&self) -> String {
+        let is_about_it = |it: &&Finding| matches!(it, Finding::BenchmarkEditIgnored { side, .. } if *side == self.side);
+        let found = self.plan.manifest().warnings.iter().find(is_about_it);
+        found.map_or(String::new(), |it| format!(". {}", words::finding(it)))
     }
 }
 

@@ -6,9 +6,10 @@ use super::draft_metric::DraftMetric;
 use super::patterns;
 use super::quantity::quantity_kind;
 use super::rank::{self, MIN_RESULT_SCORE, SameLabelReadings};
-use super::scan::{FoundReading, UnitPosition};
+use super::scan::{FoundReading, MULTIPLIER, UnitPosition};
 use super::transcript::CommandTranscript;
 use crate::readers::{NumberRole, look_like_settings, volatile_text};
+use bench_core::model::BetterDirection;
 use bench_core::regex;
 use regex::Regex;
 use std::collections::{HashMap, HashSet};
@@ -211,6 +212,9 @@ fn basic_metric(
             None
         },
         unit: patterns::fixed_unit(reading),
+        // A bare multiplier counts only below a legend that makes it a speed.
+        better: matches!(reading.unit_position, UnitPosition::AfterValue(MULTIPLIER))
+            .then_some(BetterDirection::Higher),
         example: Some(transcript.lines[reading.line_index].clone()),
         ..DraftMetric::default()
     }
@@ -237,6 +241,15 @@ fn single_row_metric(
             ..metric
         });
     }
+    under_headings(&metric, reading, transcript)
+}
+
+/// Returns `metric` with the section headings above its readings, if they tell its rows apart.
+fn under_headings(
+    metric: &DraftMetric,
+    reading: &FoundReading,
+    transcript: &CommandTranscript,
+) -> Option<DraftMetric> {
     let headings = transcript.lines[..reading.line_index]
         .iter()
         .rev()
@@ -256,6 +269,8 @@ fn single_row_metric(
 }
 
 /// Finds a metric whose pattern extracts `readings` as several results, each named by its line.
+/// Where two results have one name, it is a metric that fails and says so, since reading a single
+/// row instead would drop the others.
 fn multi_row_metric(
     reading: &FoundReading,
     readings: &[&FoundReading],
@@ -276,11 +291,18 @@ fn multi_row_metric(
     }
     // Prefer the pattern that yields the most distinct names, as it merges the fewest results.
     fitting.sort_by_key(|(name_count, _)| std::cmp::Reverse(*name_count));
-    let mut metrics = fitting
+    let metrics = fitting
         .into_iter()
         .filter(|(name_count, _)| *name_count > 1)
         .map(|(_, pattern)| basic_metric(reading, pattern, transcript));
-    metrics.find(|metric| transcript.rows_read_by(metric).is_some())
+    let metrics = Vec::from_iter(metrics);
+    let readable = metrics
+        .iter()
+        .find(|it| transcript.rows_read_by(it).is_some());
+    readable.cloned().or_else(|| {
+        let pooling = metrics.into_iter().find(|it| transcript.pools_rows(it))?;
+        under_headings(&pooling, reading, transcript).or(Some(pooling))
+    })
 }
 
 /// Returns whether the next launch is likely to print the same name, which it will not if the name

@@ -26,7 +26,7 @@ const UNIT_PATTERNS: [&str; 5] = [
 ];
 /// Matches a bare multiplier, as in `93782.65k`. The unit is then given in a legend elsewhere, such
 /// as `in 1000s of bytes per second`.
-const MULTIPLIER: &str = r"[kMG]\b";
+pub(super) const MULTIPLIER: &str = r"[kMG]\b";
 
 /// A speed or time that `bench init` found in a program's output, with its position and context.
 #[derive(Debug, Clone)]

@@ -6,7 +6,7 @@ use super::draft_metric::DraftMetric;
 use crate::output::{LaunchEvaluator, LaunchResult};
 use crate::output::{OutputHandler, ProcessEnd};
 use crate::readers::{ReaderSetup, WindowMode, Workload};
-use bench_core::model::{LaunchError, LaunchPurpose, LaunchTimeouts, Vars};
+use bench_core::model::{LaunchAdvice, LaunchError, LaunchPurpose, LaunchTimeouts, Vars};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -45,17 +45,25 @@ impl CommandTranscript {
         evaluator.finish(ProcessEnd::Stopped, self.elapsed)
     }
 
-    /// Returns the names of the results that `metric` extracts from this output, or `None` if the
-    /// metric is invalid or reading fails.
-    pub fn rows_read_by(&self, metric: &DraftMetric) -> Option<Vec<String>> {
+    fn replay_with(&self, metric: &DraftMetric) -> Option<Result<LaunchResult, LaunchError>> {
         let ends = if self.was_stopped { "window" } else { "exit" };
         let recipe = format!(
             "run = 'program'\nends = '{ends}'\n{}",
             metric.toml_lines().join("\n")
         );
-        let result = self
-            .replay_through(&Workload::parse(&recipe, "").ok()?)
-            .ok()?;
+        Some(self.replay_through(&Workload::parse(&recipe, "").ok()?))
+    }
+
+    /// Whether `metric` fails because it gives different results one name.
+    pub fn pools_rows(&self, metric: &DraftMetric) -> bool {
+        let error = self.replay_with(metric).and_then(Result::err);
+        error.is_some_and(|it| it.advice.contains(&LaunchAdvice::CaptureRowNames))
+    }
+
+    /// Returns the names of the results that `metric` extracts from this output, or `None` if the
+    /// metric is invalid or reading fails.
+    pub fn rows_read_by(&self, metric: &DraftMetric) -> Option<Vec<String>> {
+        let result = self.replay_with(metric)?.ok()?;
         Some(
             result
                 .values

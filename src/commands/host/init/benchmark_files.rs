@@ -140,34 +140,32 @@ impl<'a> ProjectSources<'a> {
             return self.files.contains(&package.join("src/lib.rs"))
                 && !file.starts_with(package.join("src"));
         }
-        let references = regex!(
-            r#"(?m)^\s*(?:from|import)\s+\.*(\w+)|#\s*include\s*["<]([^">]+)|([\w/.-]+\.(?:sh|py|jl))\b"#
-        );
+        let imports = regex!(r"(?m)^\s*(?:from|import)\s+([\w., ]+)").captures_iter(code);
+        let modules = imports
+            .flat_map(|it| it.extract::<1>().1[0].split(" import ").take(1))
+            .flat_map(|list| list.split(','))
+            .filter_map(|it| regex!(r"\w+").find(it))
+            .map(|it| (it.as_str(), true));
+        let paths = regex!(r#"#\s*include\s*["<]([^">]+)|([\w/.-]+\.(?:sh|py|jl))\b"#)
+            .captures_iter(code)
+            .map(|it| (it.extract::<1>().1[0], false));
         let is_a_helper = regex!(r"(?i)util|common|helper|tim(?:e|ing)|bench|conftest|config|test");
-        references.captures_iter(code).any(|reference| {
-            let name = Path::new(reference.extract::<1>().1[0]);
-            let is_meant = |other: &&PathBuf| match (reference.get(1), name.file_name()) {
-                (Some(_), _) => {
-                    let is_a_module = other.file_stem() == Some(name.as_os_str())
-                        && other.extension().is_some_and(|it| it == "py");
-                    let mut places = [Path::new(""), Path::new("src"), Path::new("python")]
-                        .into_iter()
-                        .chain(file.parent());
-                    places.any(|place| {
-                        other.starts_with(place.join(name))
-                            || (is_a_module && other.parent() == Some(place))
-                    })
-                }
-                (None, file_name) => other.file_name() == file_name,
+        modules.chain(paths).any(|(name, is_a_module)| {
+            let is_meant = |other: &&PathBuf| match is_a_module {
+                true => is_in_module(other, name, file),
+                false => other.file_name() == Path::new(name).file_name(),
             };
-            !is_a_helper.is_match(&name.to_string_lossy())
-                && self
-                    .files
-                    .iter()
-                    .filter(is_meant)
-                    .any(|other| other != file)
+            let mut meant = self.files.iter().filter(is_meant);
+            !is_a_helper.is_match(name) && meant.any(|other| other != file)
         })
     }
+}
+
+/// Whether `path` is the Python module `name`, or in that package, as `importer` would find it.
+fn is_in_module(path: &Path, name: &str, importer: &Path) -> bool {
+    let usual_places = ["", "src", "python"].map(Path::new);
+    let mut places = usual_places.into_iter().chain(importer.parent());
+    places.any(|it| path.starts_with(it.join(name)) || path == it.join(name).with_extension("py"))
 }
 
 #[cfg(test)]
@@ -184,7 +182,7 @@ mod tests {
             ("include/sort.h", ""),
             ("src/lib.rs", ""),
             ("benchmarks/add.py", "import torch\nfrom ops import add"),
-            ("step.py", "import ops, time\ntime.perf_counter()"),
+            ("step.py", "import time, ops as o\ntime.perf_counter()"),
             ("perf/sorting.cpp", "#include \"sort.h\""),
             ("build/sorting", ""),
             ("benches/parse.rs", ""),

@@ -78,7 +78,7 @@ pub async fn init(request: &InitRequest, interrupt: &Interrupt) -> Result<()> {
         guess = guess::guess(&transcript);
     }
     if let Some(first) = guess.metrics.first_mut() {
-        first.better = request.better;
+        first.better = request.better.or(first.better);
     }
     let mut lines = draft::top_level_lines(&request.command, folder);
     lines.extend(ending_setting(end, &guess, &transcript, request)?);

@@ -119,21 +119,29 @@ fn spawn(
     builder
         .arg0(name)
         .args(arguments)
-        .current_dir(&command.folder)
         .env(cleanup::OWNER_VARIABLE, cleanup::owner_id())
         .stdin(Stdio::null())
         .process_group(0);
     command.apply_environment(&mut builder);
     let streams = output::connect(&mut builder, command)
         .context("cannot make the program's pipes or terminal")?;
+    #[cfg(not(target_os = "linux"))]
+    builder.current_dir(&command.folder);
     #[cfg(target_os = "linux")]
     {
         let cpus = super::pinning::cpu_set(&command.cpus);
-        // SAFETY: the closure only makes two system calls, with no allocation and no lock.
+        let folder = std::ffi::CString::new(command.folder.as_os_str().as_encoded_bytes())?;
+        let bench = Pid::this();
+        // SAFETY: the closure only makes system calls, with no allocation and no lock.
         unsafe {
             builder.pre_exec(move || {
-                // If bench is killed outright, the program must die too and not keep the GPU.
+                // If bench is killed outright, the program must die too and not keep the GPU. This
+                // comes before the first watched call, which a dead bench would never answer.
                 let _ = nix::sys::prctl::set_pdeathsig(Signal::SIGKILL);
+                if Pid::parent() != bench {
+                    return Err(nix::errno::Errno::ESRCH.into());
+                }
+                nix::errno::Errno::result(nix::libc::chdir(folder.as_ptr()))?;
                 cpus.iter()
                     .try_for_each(|cpus| nix::sched::sched_setaffinity(Pid::from_raw(0), cpus))?;
                 Ok(())

@@ -136,7 +136,9 @@ impl KernelTotals<'_> {
         let [a, b] = self.of(name);
         let (ratio, allowed_s) = (b.calls() / a.calls(), self.tolerance * self.counted_s());
         let at_equal_calls_s = b.seconds() / ratio;
-        if (b.seconds() - at_equal_calls_s).abs() <= allowed_s {
+        // A row that is slower already is right, however many calls were added besides.
+        let is_only_worse = ratio > 1.0 && at_equal_calls_s > (1.0 + TOLERANCE) * a.seconds();
+        if is_only_worse || (b.seconds() - at_equal_calls_s).abs() <= allowed_s {
             return None;
         }
         let extra_s = b.seconds() - a.seconds().max(at_equal_calls_s);
@@ -305,6 +307,7 @@ mod tests {
         for (why, a, b) in [
             ("quicker", "k 8*1, other 8*1", "k 8*0.5, other 8*1"),
             ("slower", "k 8*1", "k 8*2"),
+            ("slower, and called more often", "k 8*1", "k 9*2"),
             (
                 "a set time",
                 "k 115*2, fill 115*0.1",
