@@ -18,7 +18,10 @@ echo speed: $(($(cat "$HOME/{cache}") * {factor})).0 H/s"#
 fn compare(cache: &str, picks: &str, factor: u32, options: &str) -> (FinishedCommand, usize) {
     let project = TestProject::new();
     let log = format!("LOG={}", project.quoted_path("log"));
-    let recipe = format!("shared = [{:?}]\n{RECIPE}", project.path("log"));
+    let recipe = format!(
+        "build = 'true'\nshared = [{:?}]\n{RECIPE}",
+        project.path("log")
+    );
     for (branch, factor) in [("main", 1), ("new", factor)] {
         let program = format!(
             "{log} # {branch}\n{}",

@@ -142,7 +142,7 @@ impl<'a> KeptCaches<'a> {
         let is_named = |path: &Path| names_picks(&in_side(path));
         let has_named_file = files.iter().any(|(_, path)| is_named(path));
         if !has_named_file
-            && (bytes > MAX_UNNAMED_PICKS_BYTES || is_a_drivers_cache(&in_side(&root)))
+            && (bytes > MAX_UNNAMED_PICKS_BYTES || is_in_a_drivers_cache(&in_side(&root)))
         {
             return None;
         }
@@ -212,11 +212,11 @@ fn names_picks(path: &str) -> bool {
             .is_match(path)
 }
 
-/// Whether the folder is one in which bench has a GPU's driver keep its compiled kernels.
-fn is_a_drivers_cache(path: &str) -> bool {
+/// Whether the path is in a folder in which bench has a GPU's driver keep its compiled kernels.
+fn is_in_a_drivers_cache(path: &str) -> bool {
     crate::bundle::environment::DRIVER_CACHES
         .iter()
-        .any(|(_, folder)| *folder == path)
+        .any(|(_, folder)| Path::new(path).starts_with(folder))
 }
 
 fn was_read(metadata: &Metadata) -> bool {
