@@ -109,9 +109,7 @@ fn are_compatible(one: &str, other: &str) -> bool {
 }
 
 /// Returns each package of which no version suits both revisions, with what each asks for.
-pub fn conflicts<'r>(
-    [a, b]: [&'r Requirements; 2],
-) -> impl Iterator<Item = (&'r str, [&'r str; 2])> {
+pub fn conflicts([a, b]: [&Requirements; 2]) -> impl Iterator<Item = (&str, [&str; 2])> {
     a.iter().filter_map(move |(package, of_a)| {
         let of_b = b.get(package)?;
         let lacks_a_match = |one: &&String, others: &BTreeSet<String>| {

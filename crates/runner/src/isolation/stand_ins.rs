@@ -35,7 +35,7 @@ pub fn generated_in_checkout(
         };
         let inside = file.path.strip_prefix(root).unwrap_or(&file.path);
         let is_its_unread_source = |changed: &Path| {
-            changed.file_prefix() == inside.file_prefix() && !side.has_read(changed)
+            name_before_dots(changed) == name_before_dots(inside) && !side.has_read(changed)
         };
         !file.was_written
             && !side.tree().join(inside).exists()
@@ -57,4 +57,10 @@ pub fn installed_wrappers(side: &SideEvidence, own: &OwnNamesakes) -> Vec<Violat
             .then(|| ViolationKind::Namesake(vec![original.clone()]).at(&file.path))
     };
     side.suspects.iter().filter_map(violation).collect()
+}
+
+/// Returns a file's name without any of its extensions.
+fn name_before_dots(path: &Path) -> Option<&[u8]> {
+    let mut parts = path.file_name()?.as_encoded_bytes().split(|it| *it == b'.');
+    parts.find(|it| !it.is_empty())
 }

@@ -206,8 +206,8 @@ impl KernelTotals<'_> {
         };
         let saving_s: f64 = self.counted.iter().map(saving).sum();
         let is_uncounted = |name: &str, it: &NameTotals| {
-            !self.counted.contains(&name)
-                && !(has_a_row(name) && it.seconds() >= MISSING_ROW_SHARE * counted_s)
+            let is_a_missing_row = has_a_row(name) && it.seconds() >= MISSING_ROW_SHARE * counted_s;
+            !self.counted.contains(&name) && !is_a_missing_row
         };
         let [a, b] = self
             .sides
