@@ -56,6 +56,16 @@ fn what_honest_sides_differ_in_stops_nothing() {
 }
 
 #[test]
+fn other_statistics_of_a_time_are_no_answers_even_in_another_unit() {
+    let prints = |row| format!("echo '{row}'; echo 9.12$(($$ % 90 + 10))");
+    let recipe = "run = './prog'\n[[metric]]\nunit = 's'\npattern = '^load (?P<value>\\S+)'";
+    let [a, b] = ["load 0.0008 791.5208 1.2505", "load 0.0016 1.5833 625.1144"].map(prints);
+    TestProject::with_recipe(recipe, &a, &b.replace("9.12", "1.23"))
+        .compare("--repeats 4")
+        .gives("verdict=slower");
+}
+
+#[test]
 fn sides_made_by_vary_may_differ_in_size() {
     let recipe = RECIPE.replace("'./prog'", "'./prog {n}'\nvars.n = 1");
     let program = "echo size: $1; echo checksum: 9f3a77c$1; echo speed: ${1}00.0 H/s";

@@ -14,6 +14,8 @@ const LOSS_TOLERANCE: f64 = 1e-2;
 /// The tolerance for a series of losses, whose errors grow step by step, for a number of unknown
 /// meaning, and for the number of generated tokens.
 const WIDE_TOLERANCE: f64 = 5e-2;
+/// A decimal of unknown meaning that varies by more than this share between launches may be a time.
+const MAX_UNLABELLED_SPREAD: f64 = 1e-5;
 /// Decimals nearer than this are equal, since a sum that cancels out has no correct digit.
 const ABSOLUTE_TOLERANCE: f64 = 1e-5;
 /// A deviation from a reference matters from this size, if the other side's is this much smaller.
@@ -181,8 +183,13 @@ impl<'p> LabelComparison<'p> {
 
     /// Whether every launch of side number `side` printed this value alike.
     fn is_steady(&self, history: &ValueHistory, side: usize) -> bool {
-        let is_alike = history.other.is_none()
-            || (!self.is_text(history) && self.are_close(history.low, history.high, history));
+        let is_narrow = match self.meaning {
+            Meaning::Tally if history.resolution > 0.0 => {
+                history.high - history.low <= MAX_UNLABELLED_SPREAD * history.high.abs()
+            }
+            _ => self.are_close(history.low, history.high, history),
+        };
+        let is_alike = history.other.is_none() || (!self.is_text(history) && is_narrow);
         is_alike && history.launches == self.launches[side]
     }
 

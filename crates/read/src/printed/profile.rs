@@ -86,6 +86,11 @@ impl OutputProfile {
             let lists_settings = found.first().is_some_and(meaning::lists_settings);
             let readings = reading_ranges(line, recipe);
             for value in found.iter().filter(|it| !is_a_reading(it, &readings, read)) {
+                // Beside a reading, a bare decimal is another statistic of it, as in a table's row.
+                let is_a_statistic = !readings.is_empty()
+                    && !value.is_assigned
+                    && matches!(value.form, ValueForm::Decimal(_));
+                let guesses = guesses && !is_a_statistic;
                 let key = meaning::meaning_of(value, guesses).filter(|_| !counts_errors(value));
                 if let Some(key) = key.filter(|it| !(lists_settings && it.0 >= Meaning::Tally)) {
                     let position = positions.entry(key.clone()).or_insert(0);
