@@ -36,14 +36,14 @@ runs:
         ARGS: ${{ inputs.args }}
       run: '"$GITHUB_ACTION_PATH/scripts/action" compare'
     - if: always() && inputs.mode == 'compare'
-      uses: actions/upload-artifact@v4
+      uses: actions/upload-artifact@v7
       with:
         name: ${{ inputs.label }}
         path: ${{ runner.temp }}/bench-result
     # A comparison that failed early has left none, and the comment then says so.
     - if: inputs.mode == 'comment'
       continue-on-error: true
-      uses: actions/download-artifact@v4
+      uses: actions/download-artifact@v8
       with:
         name: ${{ inputs.label }}
         path: ${{ runner.temp }}/bench-result

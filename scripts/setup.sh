@@ -6,8 +6,12 @@
 tools=${XDG_CACHE_HOME:-$HOME/.cache}/bench-test-tools
 PATH=$PATH:/usr/sbin:$tools/vastai/bin:$tools/actionlint/bin:$tools/linters/bin:$tools/deny/bin
 
+is_root() {
+    [ "$(id -u)" -eq 0 ]
+}
+
 as_root() {
-    if [ "$(id -u)" -eq 0 ]; then "$@"; else sudo "$@"; fi
+    if is_root; then "$@"; else sudo "$@"; fi
 }
 
 apt_install() {
@@ -139,7 +143,7 @@ have_nvcc() {
 # rather than installed, because they run in namespaces of their own.
 have_cluster_files() {
     export TEST_CLUSTERS=$tools/clusters
-    [ "$(id -u)" -eq 0 ] && have ip iproute2 && have openssl openssl && have_docker || return 1
+    is_root && have ip iproute2 && have openssl openssl && have_docker || return 1
     [ -e "$TEST_CLUSTERS/small.tar" ] || unpack_clusters || return 1
     export TEST_SMALL_IMAGE=bench-test-small:1
     docker image inspect "$TEST_SMALL_IMAGE" >/dev/null 2>&1 ||

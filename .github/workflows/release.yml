@@ -16,7 +16,7 @@ jobs:
     env:
       OTHER: ${{ matrix.other }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
       - name: The tag is the crate's version
@@ -27,7 +27,7 @@ jobs:
           python3 -m venv "$RUNNER_TEMP/empty"
           "$RUNNER_TEMP/empty/bin/pip" install --no-index --find-links dist revbench
           "$RUNNER_TEMP/empty/bin/bench" demo
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: ${{ matrix.system }}
           path: |
@@ -40,7 +40,7 @@ jobs:
     permissions:
       contents: write
     steps:
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v8
         with:
           merge-multiple: true
       - name: A draft, for a person to publish

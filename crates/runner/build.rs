@@ -20,6 +20,10 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     ]);
     rustc.args(["-Copt-level=2", "-Cpanic=abort", "-Clto", "-Cstrip=symbols"]);
     rustc.args(["--target", &var("TARGET")?, "-o"]).arg(library);
+    if var("CARGO_CFG_TARGET_OS")? == "linux" {
+        // An OpenCL loader may unload its layers while the probe's thread still runs.
+        rustc.arg("-Clink-arg=-Wl,-z,nodelete");
+    }
     if let Some(linker) = var_os("RUSTC_LINKER") {
         rustc.arg(format!("-Clinker={}", linker.display()));
     }

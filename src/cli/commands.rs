@@ -106,6 +106,9 @@ pub struct RunCommandArgs {
     #[cfg(feature = "host")]
     #[command(flatten)]
     pub places: super::host::place_args::PlaceArgs,
+    #[cfg(not(feature = "host"))]
+    #[command(flatten)]
+    env: super::env_args::EnvArgs,
     #[command(flatten)]
     pub output: OutputArgs,
 }

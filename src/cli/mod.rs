@@ -3,6 +3,7 @@
 
 mod commands;
 mod dispatch;
+mod env_args;
 mod examples;
 #[cfg(feature = "host")]
 mod host;

@@ -18,7 +18,7 @@ pub struct OutputArgs {
     /// Write the rendering to this file, and print the text form
     #[arg(short, long, env = "BENCH_OUTPUT", value_name = "FILE")]
     output: Option<PathBuf>,
-    /// Save the record here [default: in the data folder]
+    /// Save the record here, as well as in the data folder
     #[arg(long, env = "BENCH_JSON", value_name = "FILE")]
     json: Option<PathBuf>,
 }
@@ -26,7 +26,7 @@ pub struct OutputArgs {
 // The arguments of `bench report`.
 #[derive(Args)]
 pub struct ReportArgs {
-    /// Records, journals or logs; - is standard input, and `last` the newest saved record
+    /// Records, journals or logs; - is standard input, and `last` this project's newest record
     #[arg(required = true, value_name = "FILE")]
     pub files: Vec<PathBuf>,
     /// Exit 3 if a candidate is shown to be over PCT slower, and 4 if that is undecided

@@ -4,12 +4,12 @@
 
 use super::commands::Cli;
 use super::dispatch::dispatch;
-use super::values;
+use super::{env_args, values};
 use bench_core::{exit, folders, store};
 use bench_runner::remote::protocol::IN_IMAGE_VARIABLE;
 use bench_runner::{bundle, cleanup, console};
 use clap::error::{ContextKind, ErrorKind};
-use clap::{CommandFactory, Parser};
+use clap::{CommandFactory, FromArgMatches};
 use std::ffi::{OsStr, OsString};
 
 pub fn main() -> u8 {
@@ -31,11 +31,21 @@ pub fn main() -> u8 {
             unsafe { std::env::remove_var(name) };
         }
     }
-    let cli = match Cli::try_parse_from(with_implied_run(std::env::args_os().collect())) {
-        Ok(cli) => cli,
+    let matches =
+        Cli::command().try_get_matches_from(with_implied_run(std::env::args_os().collect()));
+    let (cli, matches) = match matches.and_then(|it| Ok((Cli::from_arg_matches(&it)?, it))) {
+        Ok(parsed) => parsed,
         Err(error) => return report_usage_error(&error),
     };
     console::start_logging(cli.verbose);
+    let (_, command) = matches.subcommand().expect("a subcommand is required");
+    match env_args::for_this_process(command) {
+        // SAFETY: no other thread has started yet.
+        Ok(variables) => variables
+            .iter()
+            .for_each(|(name, value)| unsafe { std::env::set_var(name, value.expose()) }),
+        Err(error) => return exit::log(&error),
+    }
     let runtime = build_runtime();
     let code = runtime
         .block_on(dispatch(cli.command))

@@ -7,6 +7,7 @@ mod gate_overrides;
 pub mod host;
 pub mod list;
 mod output;
+mod own_outputs;
 pub mod report;
 pub mod run;
 pub mod serve;

@@ -2,9 +2,10 @@
 //! also checks those files in advance, so that a long run neither fails at the last step nor
 //! overwrites one of its own inputs.
 
+use super::own_outputs;
 use anyhow::Result;
 use bench_core::model::{MAX_SIDES, Record, Search, SideId};
-use bench_core::store::manifest;
+use bench_core::store::{manifest, records};
 use bench_core::{folders, refuse};
 use bench_report as report;
 use bench_report::ReportFormat;
@@ -22,7 +23,7 @@ pub struct OutputOptions {
     pub format: Option<ReportFormat>,
     /// The file to write the report to (`--output`). The text report is then printed as well.
     pub report_file: Option<PathBuf>,
-    /// The file to save the JSON record to (`--json`), instead of bench's data folder.
+    /// The file to save the JSON record to (`--json`), besides bench's data folder.
     pub record_file: Option<PathBuf>,
     /// Whether another bench process is reading this one's log remotely. Each launch is then logged
     /// as it finishes, so that the other process can save it.
@@ -50,6 +51,13 @@ impl OutputOptions {
                     path.display()
                 );
             }
+            #[cfg(feature = "host")]
+            if bench_host::source::is_tracked(path) {
+                refuse!(
+                    "{flag} would overwrite {}, which git tracks; choose another name",
+                    path.display()
+                );
+            }
             let folder = std::path::absolute(path)?
                 .parent()
                 .map(Path::to_owned)
@@ -59,6 +67,15 @@ impl OutputOptions {
             {
                 refuse!("{flag} {} cannot be written: {error}", path.display());
             }
+        }
+        if let Some(path) = &self.report_file
+            && self.chosen_format() != ReportFormat::JSON
+            && records::holds_a_result(path)
+        {
+            refuse!(
+                "--output would overwrite the record {}; choose another name",
+                path.display()
+            );
         }
         if let (Some(json), Some(file)) = (&self.record_file, &self.report_file)
             && folders::is_same_file(json, file)
@@ -86,6 +103,22 @@ impl OutputOptions {
                         path.display()
                     );
                 }
+            }
+        }
+        Ok(())
+    }
+
+    /// Fails if an output file is one of `sources`, which are the untracked files of a working tree
+    /// that is compared. What bench itself wrote there earlier may be replaced.
+    pub fn refuse_overwriting_untracked(&self, sources: &[PathBuf]) -> Result<()> {
+        let outputs = [&self.record_file, &self.report_file].into_iter().flatten();
+        for path in outputs.filter(|path| path.is_file() && !own_outputs::includes(path)) {
+            if sources.iter().any(|it| folders::is_same_file(path, it)) {
+                refuse!(
+                    "{} is a file of the working tree that is compared, and would be overwritten; \
+                     choose another name, or delete it first",
+                    path.display()
+                );
             }
         }
         Ok(())
@@ -136,7 +169,8 @@ impl OutputOptions {
 
     /// Renders the records, and prints the report or writes it to the output file.
     pub fn present(&self, records: &[Record]) -> Result<()> {
-        let written = self.show(|format| format.render(records));
+        let is_finished = records.iter().any(records::has_a_result);
+        let written = self.show(is_finished, |format| format.render(records));
         if self.report_file.is_some() || self.chosen_format() == ReportFormat::TEXT {
             repeat_long_summaries(records);
         }
@@ -145,14 +179,18 @@ impl OutputOptions {
 
     /// Prints the report, or writes it to the output file and prints the text form. The text is
     /// printed even if the file cannot be written.
-    fn show(&self, render: impl Fn(ReportFormat) -> String) -> Result<()> {
+    fn show(&self, is_finished: bool, render: impl Fn(ReportFormat) -> String) -> Result<()> {
         append_to_job_summary(|| render(ReportFormat::MARKDOWN));
         let rendered = render(self.chosen_format());
         let Some(path) = &self.report_file else {
             console::print(&rendered);
             return Ok(());
         };
-        let written = folders::replace_file(path, rendered.as_bytes());
+        let mut written = Ok(());
+        match !is_finished && records::holds_a_result(path) {
+            true => records::warn_of_kept_result(path),
+            false => written = own_outputs::write(path, &rendered),
+        }
         console::print(&render(ReportFormat::TEXT));
         written
     }
@@ -171,7 +209,7 @@ impl OutputOptions {
     }
 
     pub fn present_search(&self, search: &Search) -> Result<()> {
-        self.show(|format| {
+        self.show(search.is_finished, |format| {
             let renderer = report::search::renderer(format);
             renderer.expect("`check_for_search` accepted the format")(search)
         })
@@ -197,6 +235,10 @@ fn repeat_long_summaries(records: &[Record]) {
 }
 
 fn save(records: &[Record], path: &Path) -> Result<()> {
+    if !records.iter().any(records::has_a_result) && records::holds_a_result(path) {
+        records::warn_of_kept_result(path);
+        return Ok(());
+    }
     folders::replace_file(path, ReportFormat::JSON.render(records).as_bytes())?;
     tracing::info!("record saved: {}", path.display());
     Ok(())

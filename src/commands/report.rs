@@ -40,8 +40,14 @@ pub fn report(files: &[PathBuf], gate: &GateOverrides, mut output: OutputOptions
                 );
             }
             output.check_for_search()?;
-            if let Some(path) = &output.record_file {
-                folders::replace_file(path, store::search::to_json(&search).as_bytes())?;
+            match &output.record_file {
+                Some(path) if !search.is_finished && records::holds_a_result(path) => {
+                    records::warn_of_kept_result(path)
+                }
+                Some(path) => {
+                    folders::replace_file(path, store::search::to_json(&search).as_bytes())?
+                }
+                None => {}
             }
             return output.present_search(&search).map(|()| exit::SUCCESS);
         }
@@ -53,17 +59,48 @@ pub fn report(files: &[PathBuf], gate: &GateOverrides, mut output: OutputOptions
     })))
 }
 
-/// Resolves the argument `last` to the newest saved record, unless a file called `last` exists. Any
-/// other path is returned unchanged.
+/// Resolves the argument `last`, unless a file has that name. It is the newest saved record of the
+/// checkout that the user is in or, outside a checkout, the newest of all.
 fn resolve_last_alias(file: &Path) -> Result<PathBuf> {
     if file != Path::new("last") || file.exists() {
         return Ok(file.to_owned());
     }
-    let Some(newest) = records::saved_paths(&folders::data()).pop() else {
-        refuse!("there are no saved records yet; `bench compare` makes one")
+    #[cfg(feature = "host")]
+    let addresses = bench_host::source::addresses_of_checkout(&std::env::current_dir()?);
+    #[cfg(not(feature = "host"))]
+    let addresses = Vec::new();
+    let saved = records::saved_paths(&folders::data());
+    if saved.is_empty() {
+        refuse!("there are no saved records yet; `bench compare` makes one");
+    }
+    let mut newest_first = saved.into_iter().rev();
+    let Some(newest) = newest_first.find(|it| addresses.is_empty() || is_of_any(it, &addresses))
+    else {
+        refuse!("no saved record is of this project; `bench list` shows the others' files")
     };
     tracing::info!("the newest record is {}", newest.display());
     Ok(newest)
+}
+
+/// Whether the saved `file` is of a repository with one of these addresses. One that cannot be read
+/// counts, so that an older record is never shown in its place.
+fn is_of_any(file: &Path, addresses: &[String]) -> bool {
+    let plain = |address: &str| {
+        address
+            .trim_end_matches('/')
+            .trim_end_matches(".git")
+            .to_owned()
+    };
+    let is_ours = |record: &Record| {
+        addresses
+            .iter()
+            .any(|it| plain(it) == plain(&record.plan().program.repository))
+    };
+    match read_all(&[file.to_owned()]) {
+        Ok(SavedResults::Records(records)) => records.iter().any(is_ours),
+        Ok(SavedResults::Search(search)) => search.records().any(is_ours),
+        Err(_) => true,
+    }
 }
 
 /// The contents of saved result files: either the records of comparisons, or one search through

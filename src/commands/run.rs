@@ -16,7 +16,8 @@ use bench_runner::launch::gpu::check::NoGpuError;
 use bench_runner::remote::container::{self, ContainerRestartRecord};
 use bench_runner::remote::protocol::{self, RunnerFailure};
 use bench_runner::remote::watchdog;
-use bench_runner::run::{RecordDestination, measure_bundle};
+use bench_runner::run::measure_bundle;
+use bench_runner::saving::RecordDestination;
 use bench_runner::{console, lock, measure};
 use std::path::Path;
 
@@ -120,8 +121,11 @@ pub async fn plan_and_measure(
     let destination = match role {
         RunRole::Standalone => {
             print_header(&plan, bundle, output)?;
-            let file = output.record_file.as_deref();
-            file.map_or(RecordDestination::DataFolder, RecordDestination::File)
+            match output.record_file.as_deref() {
+                file if output.host_reads_log => RecordDestination::Job(file),
+                Some(path) => RecordDestination::File(path),
+                None => RecordDestination::DataFolder,
+            }
         }
         RunRole::SearchStep => RecordDestination::Nowhere,
     };

@@ -49,6 +49,7 @@ fn start_mock_github(mut comments: Vec<Value>) -> (String, Arc<Mutex<Vec<Value>>
     let address = format!("http://{}", server.server_addr());
     let shared = Arc::new(Mutex::new(comments.clone()));
     let seen = shared.clone();
+    let mut answered = std::collections::HashSet::new();
     std::thread::spawn(move || {
         for mut request in server.incoming_requests() {
             let sent: Value = serde_json::from_reader(request.as_reader()).unwrap_or_default();
@@ -92,14 +93,23 @@ fn start_mock_github(mut comments: Vec<Value>) -> (String, Arc<Mutex<Vec<Value>>
                 _ => None,
             };
             seen.lock().unwrap().clone_from(&comments);
-            let status = if answer.is_some() { 200 } else { 403 };
+            // The first request of each kind takes effect, but its answer is lost.
+            let status = match answer {
+                None => 403,
+                Some(_)
+                    if answered.insert((request.method().to_string(), url.path().to_owned())) =>
+                {
+                    [502, 429][answered.len() % 2]
+                }
+                Some(_) => 200,
+            };
             let body =
                 answer.unwrap_or(json!({ "message": "Resource not accessible by integration" }));
-            request
-                .respond(
-                    tiny_http::Response::from_string(body.to_string()).with_status_code(status),
-                )
-                .unwrap();
+            let mut response = tiny_http::Response::from_string(body.to_string());
+            if status > 403 {
+                response.add_header("Retry-After: 0".parse::<tiny_http::Header>().unwrap());
+            }
+            request.respond(response.with_status_code(status)).unwrap();
         }
     });
     (address, shared)
@@ -166,6 +176,22 @@ fn a_regression_fails_the_job_and_the_pull_request_gets_one_comment_that_is_upda
     project.write(record, "no record");
     comment(COMMIT, TOKEN).exits(0);
     assert!(bench_comment().contains("No result"));
+}
+
+#[test]
+#[ignore = "needs root"]
+fn as_root_in_a_container_job_another_users_checkout_is_compared() {
+    let project =
+        TestProject::with_two_programs("", "echo speed: 100.0 H/s", "echo speed: 50.0 H/s");
+    FinishedCommand::from(project.command("chown", "-R 1001 .").output().unwrap()).exits(0);
+    project.compare("").refuses("safe.directory");
+    let workspace = project.path("repo");
+    let variables = [
+        ("GITHUB_WORKSPACE", workspace.to_str().unwrap()),
+        ("ARGS", ""),
+    ];
+    run_action_step(&project, "compare", &variables).exits(3);
+    project.compare("").refuses("safe.directory");
 }
 
 #[test]

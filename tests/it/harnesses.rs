@@ -217,6 +217,111 @@ Sums.make                 N/A     ss          7.250            ms/op";
     assert_init_reads(json, "jmh", "p.Sums.sum n=8 avgt = 3.5e-9");
 }
 
+#[test]
+fn jmh_rows_get_their_full_names_and_no_count_is_taken_for_a_score() {
+    let output = |rows: &str| {
+        let announce = |name| {
+            format!("# Benchmark mode: Average time, time/op\n# Benchmark: org.example.{name}\n")
+        };
+        let announced = ["alpha.Sums.sum", "beta.Sums.sum", "beta.Sums.bad"]
+            .map(announce)
+            .concat();
+        format!(
+            "{announced}<failure>\njava.lang.Error\nBenchmark  Mode  Cnt  Score  Error  Units\n{rows}"
+        )
+    };
+    for [alpha, beta] in [["o.e.a", "o.e.b"], ["alpha", "beta"]] {
+        let rows = format!(
+            "{alpha}.Sums.sum  avgt  3  1.250 ?  0.010  ms/op\n{beta}.Sums.sum:gc.count  avgt  3  ? 10??  counts\n{beta}.Sums.sum  avgt  3  2.500  ms/op"
+        );
+        assert_init_reads(
+            &output(&rows),
+            "jmh",
+            "org.example.alpha.Sums.sum avgt = 1.25e-3; org.example.beta.Sums.sum avgt = 2.5e-3",
+        )
+        .says("org.example.beta.Sums.bad avgt");
+    }
+    let (_, ran) = run_init(&output("o.e.a.Sums.sum  avgt  3  ? 10??  ms/op"), "");
+    ran.fails("-rf json");
+}
+
+/// Runs `bench try` on a file with this content, for a metric with these keys.
+fn try_file(keys: &str, content: &str) -> FinishedCommand {
+    let project = project_with_metric(&format!("{keys}\nfile = 'out'"), "cp ../../in out", "");
+    project.write(
+        "repo/prog",
+        script(&format!("cp {} out", project.quoted_path("in"))),
+    );
+    project.write("in", content);
+    project.run("try")
+}
+
+#[test]
+fn csv_may_be_quoted_and_no_table_ends_at_a_blank_or_foreign_line() {
+    let heading = "size,\"Triton, fused (GB/s)\",Torch (GB/s)\n1024.000000,983.5,1995.5";
+    try_file(
+        "format = 'triton'",
+        &format!("{heading}\n\n,,\n2048.000000,\"1230.5\",2933.5\n"),
+    )
+    .exits(0)
+    .says("2048/Triton, fused: 1.230 TB/s");
+    try_file("format = 'triton'", &format!("{heading}\n2048.000000,12"))
+        .fails("2 fields under 3 headings");
+    let table = "add:\n     size  Torch (GB/s)\n0  1024.0    983.500000\n\nUserWarning: slow\n1 more\n1  2048.0    123.500000\n";
+    try_file("format = 'triton'", table)
+        .exits(0)
+        .says("add/2048/Torch: 123.5 GB/s");
+
+    let heading = "build_commit,cpu_info,n_prompt,n_gen,avg_ts";
+    let rows = "\"a1\",\"Xeon, \"\",\"\"Gold\",\"512\",\"0\",\"41.5\"\n\na1,\"Xeon, \"\",\"\"Gold\",0,128,7.5";
+    try_file("format = 'llama-bench'", &format!("{heading}\n{rows}"))
+        .exits(0)
+        .says("pp512: 41.50")
+        .says("tg128: 7.500");
+}
+
+#[test]
+fn broken_json_gives_the_parsers_error() {
+    for keys in [
+        "format = 'hyperfine'",
+        "format = 'jmh'",
+        "json = 'results.*.mean'\nunit = 's'",
+    ] {
+        for (json, error) in [
+            (
+                "{\n\"results\": [\n{\"mean\": 1",
+                "EOF while parsing an object at line 4",
+            ),
+            ("{\"results\": [{\"mean\": 1,}]}", "at line 1 column 25"),
+            ("{\n\"results\": [{\"mean\" 1}]\n}", "at line 2 column 21"),
+        ] {
+            let is_another_layout = keys.contains("jmh") && !json.starts_with("{\"");
+            let ran = try_file(keys, json).fails("JSON");
+            assert!(
+                is_another_layout || ran.stderr.contains(error),
+                "{keys}: {}",
+                ran.stderr
+            );
+        }
+    }
+    try_file("format = 'hyperfine'", "{\"results\": 5}").fails("invalid type: integer `5`");
+}
+
+#[test]
+fn criterions_second_throughput_has_a_column_of_its_own() {
+    let output = "sum  time:   [1.0 µs 2.0 µs 3.0 µs]\n     thrpt:  [4.0 Melem/s 5.0 Melem/s 6.0 Melem/s]\n     thrpt:  [7.0 MB/s 8.0 MB/s 9.0 MB/s]";
+    for (column, row) in [("thrpt", "sum = 5e6"), ("thrpt_bytes", "sum = 8e6")] {
+        let keys = format!("format = 'criterion'\ncolumn = '{column}'");
+        assert_reads(&project_with_metric(&keys, output, output), row);
+    }
+}
+
+#[test]
+fn init_advises_llama_bench_to_name_its_gpus() {
+    let table = "| model | backend | test | t/s |\n| --- | --- | ---: | ---: |\n| m | CUDA | pp512 | 41.50 ± 0.10 |";
+    run_init(table, "").1.exits(0).says("add `-o jsonl`");
+}
+
 fn vllm_serving_output(failed: u32, completed: u32) -> String {
     format!(
         "============ Serving Benchmark Result ============

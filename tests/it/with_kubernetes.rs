@@ -11,7 +11,7 @@ use std::sync::{Mutex, MutexGuard};
 pub struct TestNamespace {
     pub place: PlaceFixture,
     /// The start of a `kubectl` command that acts as an administrator in this namespace.
-    kubectl: String,
+    pub kubectl: String,
     _cluster_lock: MutexGuard<'static, ()>,
 }
 
@@ -31,7 +31,7 @@ impl TestNamespace {
             cluster_file("k8s/bin/kubectl"),
             cluster_file("kubernetes/admin.json")
         );
-        place.list_leftovers_command = format!("{kubectl} get jobs,pods -o name");
+        place.list_leftovers_command = format!("{kubectl} get jobs,pods,secrets -o name");
         let docs = include_str!("../../docs/places.md");
         place.project.write(
             "role.yaml",
@@ -143,7 +143,19 @@ fn an_image_runs_by_its_digest_as_any_user() {
         registry.publish(&place.project, "main new")
     );
     place.assert_known_result(&run);
-    let running = place.start_long_run(&run);
+    let running = place.start_long_run(&format!(
+        "{run} --job-label kueue.x-k8s.io/queue-name=q --pod-user 1234"
+    ));
+    let fields = [
+        ".spec.securityContext.runAsUser",
+        ".spec.containers[0].resources.requests.cpu",
+    ];
+    assert_eq!(fields.map(|it| space.pod_field(it)), ["1234", "2"]);
+    assert!(
+        space
+            .run_kubectl("get jobs -l kueue.x-k8s.io/queue-name=q -o name")
+            .contains("bench-")
+    );
     assert!(
         space
             .pod_field(".spec.containers[0].image")
@@ -158,6 +170,14 @@ fn an_image_runs_by_its_digest_as_any_user() {
 
     let flood = "--repeats 6 --set pause=0.7 --set 'check=seq 20000 >/proc/1/fd/2'";
     place.run(&format!("{run} {flood}")).gives("b_value=110");
+
+    // A Role without the right to create Secrets serves as long as nothing looks secret.
+    space.run_kubectl(r#"patch role bench --type json -p '[{"op":"remove","path":"/rules/4"}]'"#);
+    place.run(&format!("{run} {writes}")).gives("b_value=110");
+    place
+        .run(&format!("{run} --env HF_TOKEN=abc"))
+        .fails("needs a Secret")
+        .says("gives the Role");
 }
 
 #[test]
@@ -184,13 +204,20 @@ fn what_can_never_start_fails_with_its_cause() {
         .compare("--service-account absent")
         .fails("serviceaccount \"absent\" not found");
     place
-        .compare("--gpus 3")
-        .fails("Insufficient nvidia.com/gpu")
-        .says("no node would do");
-    place
         .compare("--gpu-model a100 --queue-timeout 3")
         .fails("did not start within 3s")
         .says("node affinity");
+    space.run_kubectl("create quota cpus --hard limits.cpu=4");
+    place.compare("--repeats 1").fails("give --cpus");
+    place.compare("--repeats 1 --cpus 1").gives("b_value=110");
+    space.run_kubectl("delete quota cpus");
+    place.project.write("range.json", r#"{"apiVersion":"v1","kind":"LimitRange","metadata":{"name":"r"},"spec":{"limits":[{"type":"Container","default":{"cpu":"500m"}}]}}"#);
+    space.run_kubectl("apply -f ../range.json");
+    place.compare("--repeats 1").fails("give --cpus");
+    place.compare("--repeats 1 --cpus 1").gives("b_value=110");
+    space.run_kubectl("delete limitrange r");
+    // This cluster assigns no user, as OpenShift would, and the image's own is root.
+    place.compare("--pod-user any").fails("runAsNonRoot");
     space.run_kubectl("create quota none --hard requests.nvidia.com/gpu=0");
     place.compare("").fails("exceeded quota");
     place
@@ -202,10 +229,10 @@ fn what_can_never_start_fails_with_its_cause() {
 
 #[test]
 #[ignore = "needs Kubernetes"]
-fn a_busy_gpu_is_waited_for_and_only_our_own_jobs_are_removed() {
+fn a_busy_gpu_or_a_late_node_is_waited_for_and_only_our_own_jobs_are_removed() {
     let mut space = TestNamespace::new();
     let place = &space.place;
-    let holder = place.start_long_run("compare new main --gpus 2");
+    let holder = place.start_long_run("compare new main --gpus 2 --cpus 1");
     let name = space.run_kubectl("get jobs -o 'jsonpath={.items[0].metadata.name}'");
     let waiting = place.start(
         "compare main new --max-time 2",
@@ -224,8 +251,24 @@ fn a_busy_gpu_is_waited_for_and_only_our_own_jobs_are_removed() {
         .exits(0)
         .says(&format!("{name} is in use"))
         .says(&format!("{left} was removed"));
-    // Wait for longer than bench would wait for a pod that can never start.
-    std::thread::sleep(std::time::Duration::from_secs(25));
+    let [hopeless, late] = [
+        "main main --gpus 3",
+        "new new --gpus 0 --cpus 1 --node-selector late=yes",
+    ]
+    .map(|it| {
+        place.start(
+            &format!("compare {it} --repeats 1"),
+            "unless an autoscaler adds one",
+        )
+    });
+    std::thread::sleep(std::time::Duration::from_secs(125));
+    space.run_kubectl("label nodes --all late=yes");
+    late.wait().gives("b_value=110");
+    space.run_kubectl("label nodes --all late-");
+    hopeless
+        .wait()
+        .fails("Insufficient nvidia.com/gpu")
+        .says("no node would do");
     space.run_kubectl(&format!("delete job {foreign}"));
     holder.signal_and_wait(Signal::SIGINT);
     waiting.wait().gives("verdict=faster");

@@ -64,3 +64,31 @@ fn a_program_that_is_stopped_by_a_signal_is_timed() {
     let ran = project.compare("--skip-gpu-check --seconds 0.5 --warmup 0.2 --repeats 3");
     assert_spins_longer(&ran.gives("metric=spin").never_says("abruptly"));
 }
+
+/// A layer that enters the probe as Khronos' own loader does: by its newer function alone, and with an
+/// attempt to unload it.
+const KHRONOS_ENTRY: &str = r#"
+#include <dlfcn.h>
+#include <stdlib.h>
+int clGetLayerInfo(unsigned name, size_t size, unsigned *value, size_t *written) { *value = 100; return 0; }
+int clInitLayer(unsigned count, void *next, unsigned *own_count, void **own) {
+    void *probe = dlopen(getenv("PROBE"), RTLD_NOW);
+    int (*init)(unsigned, void *, unsigned *, void **, void *) = dlsym(probe, "clInitLayerWithProperties");
+    int status = init ? init(count, next, own_count, own, NULL) : -30;
+    dlclose(probe);
+    return status;
+}
+"#;
+
+#[test]
+#[ignore = "needs PoCL"]
+fn a_loader_may_use_the_newer_entry_point_and_unload_the_probe() {
+    let project = TestProject::new();
+    project.write("entry.c", KHRONOS_ENTRY);
+    let mut cc = project.command("cc", "-shared -fPIC -o ../entry.so ../entry.c -ldl");
+    FinishedCommand::from(cc.output().unwrap()).exits(0);
+    let entry = project.quoted_path("entry.so");
+    project.write("repo/enter", script(&format!("[ -z \"$OPENCL_LAYERS\" ] || export PROBE=\"$OPENCL_LAYERS\" OPENCL_LAYERS={entry}\nexec ./prog")));
+    commit_spin_program(&project, &RECIPE.replace("./prog", "./enter"), "");
+    assert_spins_longer(&project.compare("--kernels --skip-gpu-check --repeats 3"));
+}

@@ -59,6 +59,27 @@ fn a_job_gives_the_known_result_on_the_gpu_that_it_was_given() {
 
 #[test]
 #[ignore = "needs Slurm"]
+fn neither_an_enclosing_job_nor_sruns_own_variables_get_in_the_way() {
+    let (mut place, _turn) = cluster();
+    place.env_vars.push(("SRUN_OUTPUT", "/dev/null".into()));
+    place
+        .compare("--repeats 1 --queue-timeout 30")
+        .gives("b_value=110");
+    place.env_vars.pop();
+    let outside = place.command_prefix.clone();
+    for enclosing in ["salloc -c 1", "srun -c 1"] {
+        place.command_prefix = format!("{outside} {enclosing}");
+        place
+            .compare("--repeats 1 --queue-timeout 30")
+            .gives("b_value=110")
+            .says("a job of its own");
+    }
+    place.command_prefix = outside;
+    place.assert_left_clean();
+}
+
+#[test]
+#[ignore = "needs Slurm"]
 fn an_image_runs_by_apptainer() {
     let (place, _turn) = cluster();
     let registry = ClusterRegistry::start(&place, "slurm");

@@ -63,7 +63,25 @@ pub fn printable(text: &str) -> String {
             c => shown.push(c),
         }
     }
-    shown
+    // The runners of GitHub and Azure obey a command in this form anywhere in a line.
+    match shown.contains("##") {
+        true => shown.replace("##[", r"##\[").replace("##vso[", r"##vso\["),
+        false => shown,
+    }
+}
+
+/// Makes a line for people printable, and escapes what a program that reads bench's output would
+/// take for a result line or for a command to GitHub Actions. The line may hold a program's text.
+pub fn inert_line(line: &str) -> String {
+    let mut line = printable(line);
+    if let Some(rest) = line.trim_start().strip_prefix("::") {
+        line.insert(line.len() - rest.len() - 2, '\\');
+    }
+    if !line.contains("BENCH_") {
+        return line;
+    }
+    let mark = regex!(r"^(\s*)BENCH_|BENCH_(RESULT|RECORD|STEP|KERNEL|FAILED|BISECT|HISTORY)\b");
+    mark.replace_all(&line, r"${1}BENCH\_${2}").into_owned()
 }
 
 /// Cuts the text after this many characters, and marks any cut with an ellipsis.
@@ -192,6 +210,19 @@ mod tests {
     fn shell_words_split_back_to_themselves() {
         let words = ["a b", "it's", "$(x)", "", "--k=v"];
         assert_eq!(shlex::split(&shell_words(words)).unwrap(), words);
+    }
+
+    #[test]
+    fn no_line_passes_for_a_result_or_a_command() {
+        for (line, shown) in [
+            ("  ::error::a", r"  \::error::a"),
+            ("a ##[error]b", r"a ##\[error]b"),
+            ("BENCH_DONE", r"BENCH\_DONE"),
+            ("a BENCH_RESULT b=1", r"a BENCH\_RESULT b=1"),
+            ("set BENCH_KERNELS=1 in a::b", "set BENCH_KERNELS=1 in a::b"),
+        ] {
+            assert_eq!([inert_line(line), inert_line(shown)], [shown; 2]);
+        }
     }
 
     #[test]

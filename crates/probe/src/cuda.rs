@@ -125,6 +125,8 @@ fn start_with_any_cupti(start: fn(&Cupti) -> Result<(), String>) -> Result<(), S
 }
 
 fn enable_tracing(cupti: &Cupti) -> Result<(), String> {
+    // CUPTI serves one client, and reports a conflict only to one that subscribes.
+    subscriber(cupti)?;
     cupti.check((cupti.register_callbacks)(
         on_buffer_requested,
         on_buffer_completed,
@@ -134,15 +136,24 @@ fn enable_tracing(cupti: &Cupti) -> Result<(), String> {
         .try_for_each(|kind| cupti.check((cupti.enable)(kind)))
 }
 
-fn subscribe_to_driver_calls(cupti: &Cupti) -> Result<(), String> {
+/// Returns the probe's subscription to `cupti`, which it makes on the first call.
+fn subscriber(cupti: &Cupti) -> Result<Handle, String> {
+    if let Some(known) = cupti.subscriber.get() {
+        return Ok(*known as Handle);
+    }
     let mut subscriber = null_mut();
     cupti.check((cupti.subscribe)(
         &mut subscriber,
         on_driver_call,
         null_mut(),
     ))?;
-    // SAFETY: the subscriber has just been made.
-    cupti.check(unsafe { (cupti.enable_domain)(1, subscriber, DRIVER_CALLS) })
+    cupti.subscriber.get_or_init(|| subscriber as usize);
+    Ok(subscriber)
+}
+
+fn subscribe_to_driver_calls(cupti: &Cupti) -> Result<(), String> {
+    // SAFETY: the subscriber is this library's own.
+    cupti.check(unsafe { (cupti.enable_domain)(1, subscriber(cupti)?, DRIVER_CALLS) })
 }
 
 /// Called by CUPTI for each driver call. It pauses the program at its first kernel or copy.

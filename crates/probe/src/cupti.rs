@@ -5,6 +5,7 @@ use crate::system;
 use std::ffi::{CStr, CString, c_char, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::sync::OnceLock;
 
 /// A CUPTI result code, where 0 means success.
 pub type CuptiStatus = u32;
@@ -29,6 +30,8 @@ pub struct Cupti {
     pub subscribe: extern "C" fn(&mut Handle, DriverCallCallback, Handle) -> CuptiStatus,
     pub enable_domain: unsafe extern "C" fn(u32, Handle, u32) -> CuptiStatus,
     result_string: extern "C" fn(CuptiStatus, &mut *const c_char) -> CuptiStatus,
+    /// The address that `subscribe` has given the probe.
+    pub subscriber: OnceLock<usize>,
 }
 
 impl Cupti {
@@ -56,6 +59,7 @@ impl Cupti {
                 subscribe: find(library, c"cuptiSubscribe")?,
                 enable_domain: find(library, c"cuptiEnableDomain")?,
                 result_string: find(library, c"cuptiGetResultString")?,
+                subscriber: OnceLock::new(),
             })
         }
     }

@@ -141,6 +141,19 @@ unsafe extern "C" fn init_layer(
     0
 }
 
+/// Does the same as `init_layer`. Khronos' own loader looks only for this name.
+#[unsafe(export_name = "clInitLayerWithProperties")]
+unsafe extern "C" fn init_layer_with_properties(
+    count: u32,
+    next_table: *const usize,
+    layer_count: &mut u32,
+    layer_table: &mut *const usize,
+    _properties: *const u64,
+) -> i32 {
+    // SAFETY: the loader gives both functions the same first arguments.
+    unsafe { init_layer(count, next_table, layer_count, layer_table) }
+}
+
 fn pause_at_gpu_init() {
     if let Some(connection) = BenchConnection::current() {
         connection.pause_at(PausePoint::AtGpuInit);

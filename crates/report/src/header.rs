@@ -23,7 +23,7 @@ pub fn render(
         .collect();
     builds.dedup();
 
-    let mut header = format!("{} benchmark\n", text::printable(&manifest.name));
+    let mut header = format!("{} benchmark\n", text::inert_line(&manifest.name));
     let mut line = |label: &str, text: &str| header += &labelled(label, text);
     line("repo", &manifest.repository);
     line("recipe", &manifest.recipe_origin);
@@ -95,13 +95,13 @@ pub fn render_search(
         .collect();
     format!(
         "{} {}\n{lines}\n",
-        text::printable(&manifest.name),
+        text::inert_line(&manifest.name),
         search.kind
     )
 }
 
 fn labelled(label: &str, text: &str) -> String {
-    format!("  {:<9} {}\n", format!("{label}:"), text::printable(text))
+    format!("  {:<9} {}\n", format!("{label}:"), text::inert_line(text))
 }
 
 /// Describes how long the run will measure: a fixed number of launches, or the goal and time limit

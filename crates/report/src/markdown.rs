@@ -9,6 +9,7 @@ use crate::view::RecordView;
 use crate::{machines, summary};
 use bench_core::analysis::gate;
 use bench_core::exit;
+use bench_core::model::Verdict;
 use bench_core::text::{self, printable};
 
 /// The size limit of a Markdown report. GitHub refuses a comment of over 65,536 characters, and a
@@ -17,6 +18,9 @@ pub(super) const MAX_BYTES: usize = 60_000;
 /// The space reserved for the text that is added around a shortened report, such as the notice that
 /// it was cut.
 const RESERVED_BYTES: usize = 200;
+/// With more records than this, each would get too little space to be read.
+const MAX_RECORDS: usize = 30;
+const UNTROUBLED: u8 = 3;
 
 pub fn render(views: &[RecordView]) -> String {
     let mut parts = Vec::new();
@@ -32,13 +36,29 @@ pub fn render(views: &[RecordView]) -> String {
         );
     }
     let mut parts = truncate_to_fit(parts, MAX_BYTES / 2);
-    let max_bytes = (MAX_BYTES - joined_len(&parts)) / views.len().max(1);
-    for view in views {
+    let mut shown = Vec::from_iter(views);
+    if views.len() > MAX_RECORDS {
+        shown.sort_by_cached_key(|view| seriousness(view));
+        let left_out = shown.split_off(MAX_RECORDS);
+        let troubled = left_out
+            .iter()
+            .filter(|view| seriousness(view) < UNTROUBLED)
+            .count();
+        parts.push(format!(
+            "**{} of the {} records are left out to fit a comment, and {troubled} of those are \
+             slower, failed or undecided.** The most serious follow; `--format html` shows all.",
+            left_out.len(),
+            views.len()
+        ));
+    }
+    let max_bytes = (MAX_BYTES - joined_len(&parts)) / shown.len().max(1);
+    for view in shown {
         if !view.is_one_of_several {
             parts.extend(record_parts(view, max_bytes));
             continue;
         }
-        let name = maud::html! { (printable(&view.machine_name)) }.into_string();
+        let name =
+            maud::html! { (text::shorten(&printable(&view.machine_name), 80)) }.into_string();
         let outcome = if view.final_results().next().is_none() {
             ": no result"
         } else {
@@ -52,6 +72,20 @@ pub fn render(views: &[RecordView]) -> String {
         parts.push("</details>".to_owned());
     }
     parts.join("\n\n") + "\n"
+}
+
+/// Ranks a record by how much a reader needs to see it, from 0 for the most to `UNTROUBLED`.
+fn seriousness(view: &RecordView) -> u8 {
+    let is_slower = || {
+        view.final_results()
+            .any(|it| it.verdict() == Verdict::Slower)
+    };
+    match gate::exit_code(view.record, view.plan.spec.fail_if_slower_pct) {
+        exit::SLOWER => 0,
+        exit::SUCCESS if is_slower() => 2,
+        exit::SUCCESS => UNTROUBLED,
+        _ => 1,
+    }
 }
 
 /// Returns the length of the Markdown blocks once they are joined with blank lines.
@@ -240,6 +274,10 @@ pub(super) fn table(table: &ReportTable) -> String {
 /// Escapes text so that GitHub shows it literally, without formatting, links or @-mentions.
 pub(super) fn escaped(text: &str) -> String {
     let mut escaped = String::new();
+    if text.trim_start().starts_with("::") {
+        // A line that starts like this is a command to GitHub Actions.
+        escaped.push('\u{200b}');
+    }
     for c in printable(text).replace("://", ":\u{200b}//").chars() {
         match c {
             '<' => escaped += "&lt;",
@@ -262,7 +300,7 @@ pub(super) fn escaped(text: &str) -> String {
 pub(super) fn fenced(text: &str) -> String {
     let longest_run = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
     let fence = "`".repeat(longest_run.max(2) + 1);
-    let lines: Vec<String> = text.lines().map(printable).collect();
+    let lines: Vec<String> = text.lines().map(text::inert_line).collect();
     format!("{fence}\n{}\n{fence}", lines.join("\n"))
 }
 

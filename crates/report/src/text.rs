@@ -13,7 +13,7 @@ use bench_core::model::{
 use bench_core::stats;
 use bench_core::store::kernel_line;
 use bench_core::store::result_line::{self, MultiMachineLabel};
-use bench_core::text::{and_more, printable};
+use bench_core::text::{and_more, inert_line, printable};
 
 const BLOCK_START: &str = "=================== BENCHMARK RESULT ===================";
 const BLOCK_END: &str = "========================================================";
@@ -43,6 +43,7 @@ pub fn render(views: &[RecordView]) -> String {
                 .map(|warning| format!("warning: {warning}")),
         );
     }
+    lines.iter_mut().for_each(|line| *line = inert_line(line));
     for view in views {
         let is_one_of_several =
             view.is_one_of_several || view.measurements.machine.other_machines_in_run > 0;
@@ -79,7 +80,7 @@ pub fn repeated_summary(views: &[RecordView]) -> String {
             lines.extend(result_block(view));
         }
     }
-    lines.iter().map(|line| printable(line) + "\n").collect()
+    lines.iter().map(|line| inert_line(line) + "\n").collect()
 }
 
 /// Lays out the results of a run with many metrics as one ranked table, followed by the conclusion

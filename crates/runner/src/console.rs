@@ -76,7 +76,7 @@ pub fn print_to_stderr(output: &str) {
 /// Writes a line from another program to standard error, with secrets redacted and control
 /// characters escaped.
 pub fn relay(line: &str) {
-    let line = text::printable(&secret::redact(line));
+    let line = text::inert_line(&secret::redact(line));
     let _ = StderrWriter.write_all(format!("{line}\n").as_bytes());
 }
 
@@ -155,7 +155,7 @@ where
             _ => "bench: ",
         })?;
         for line in message.lines() {
-            writeln!(out, "{}", text::printable(line))?;
+            writeln!(out, "{}", text::inert_line(line))?;
         }
         Ok(())
     }

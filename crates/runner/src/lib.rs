@@ -14,4 +14,5 @@ pub mod measure;
 pub mod progress;
 pub mod remote;
 pub mod run;
+pub mod saving;
 pub mod watch;

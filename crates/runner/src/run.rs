@@ -10,28 +10,16 @@ use crate::launch::process::pinning;
 use crate::launch::{gpu, machine};
 use crate::measure::{self, ProcessLauncher};
 use crate::progress::RunProgressReporter;
+use crate::saving::RecordDestination;
 use anyhow::Result;
 use bench_core::model::{
     CellId, FailedLaunch, FailureReason, FailureScope, Finding, LaunchError, Machine,
     MeasurementUpdate, Measurements, Plan, Record, RunEvent, RunSpec, SideFailure, SideId,
 };
-use bench_core::store::journal::Journal;
 use bench_core::store::journal_log::JournalLogEncoder;
-use bench_core::store::records;
-use bench_core::{analysis, exit, folders, refuse, words};
-use bench_read::recipe::{GpuApi, Recipe};
-use std::path::{Path, PathBuf};
-
-/// Where a run saves its record, and the journal that stands in for the record until the run ends.
-#[derive(Debug, Clone, Copy)]
-pub enum RecordDestination<'a> {
-    /// A new file in bench's data folder.
-    DataFolder,
-    /// The file that `--json` names.
-    File(&'a Path),
-    /// Nothing is saved, because the caller stores the record itself.
-    Nowhere,
-}
+use bench_core::{analysis, words};
+use bench_read::recipe::Recipe;
+use std::path::Path;
 
 /// Launches the bundle's programs as `plan` says, and assesses the measurements to give a `Record`.
 /// If there is a `print_step`, it receives each change to the measurements as log lines, for a host
@@ -44,10 +32,8 @@ pub async fn measure_bundle(
     interrupt: &Interrupt,
 ) -> Result<Record> {
     let recipe = &bundle.workload.recipe;
-    let telemetry = recipe
-        .run
-        .gpu
-        .and_then(|api| GpuTelemetry::open(visible_gpus(recipe, api).as_deref()));
+    let telemetry = gpu::selection::check_and_open(bundle, &plan.spec);
+    let telemetry = interrupt.run_or_cancel(telemetry).await?;
     let _changes_guard = as_built::start_run(bundle, &machine::describe(telemetry.as_ref()))?;
     InputsSnapshot::refuse_if_spoilt(&bundle.root)?;
     let inputs = InputsSnapshot::take(&bundle.root);
@@ -59,17 +45,12 @@ pub async fn measure_bundle(
     let mut measurements = Measurements::new(plan.clone());
     // Slurm gives each job its own GPUs, so another bench on the same node is no conflict.
     let may_be_shared = recipe.run.gpu.is_some() && !machine::is_in_a_slurm_job();
-    let gpu_lock = may_be_shared.then(gpu::mark_in_use);
+    let gpu_lock = may_be_shared.then(|| gpu::mark_in_use(telemetry.as_ref()));
     measurements.findings = initial_findings(bundle, gpu_lock.as_ref());
-    if let Some(api) = recipe.run.gpu
-        && !spec.skip_gpu_check
-    {
-        interrupt.run_or_cancel(gpu::check::require(api)).await?;
-    }
     let _affinity_guard = pinning::BenchProcessAffinityGuard::save();
     measurements.machine = describe_and_pin_machine(recipe, spec, telemetry.as_ref());
 
-    let mut journal = start_journal(&measurements, destination)?;
+    let mut journal = destination.start_journal(&measurements)?;
     let mut host_log = print_step.map(|print| {
         let (encoder, opening) = JournalLogEncoder::start(&measurements);
         print(&opening);
@@ -79,7 +60,7 @@ pub async fn measure_bundle(
     let mut launcher = ProcessLauncher::new(bundle, &plan, cpus, telemetry, interrupt);
     let mut progress = RunProgressReporter::default();
     let mut on_event = |measurements: &Measurements, event: RunEvent| {
-        if let (RunEvent::Updated(update), Some((journal, _))) = (&event, &mut journal) {
+        if let (RunEvent::Updated(update), Some(journal)) = (&event, &mut journal) {
             journal.append(&measurements.plan, update);
         }
         if let (RunEvent::Updated(update), Some((encoder, print))) = (&event, &mut host_log) {
@@ -102,9 +83,7 @@ pub async fn measure_bundle(
         on_event(&measurements, RunEvent::Updated(&update));
     }
     let record = analysis::assess(measurements);
-    if let Some((_, path)) = journal {
-        save(&record, &path, print_step.is_some());
-    }
+    destination.save(&record, journal.is_some());
     Ok(record)
 }
 
@@ -126,27 +105,6 @@ fn failure_of_changed_input(input: &Path) -> MeasurementUpdate {
     })
 }
 
-/// Saves the record at `path`. If that fails, it tries the data folder, which may be on another
-/// disk that is not full. A run that a host follows does not announce the path, because the host
-/// saves the record on the user's own machine.
-fn save(record: &Record, path: &Path, is_followed_by_host: bool) {
-    let save = if is_followed_by_host {
-        records::write
-    } else {
-        records::save
-    };
-    let Err(error) = save(record, path) else {
-        return;
-    };
-    let default_path = records::default_path(&folders::data(), record.plan());
-    let advice = if default_path != path && save(record, &default_path).is_ok() {
-        format!("the record is at {} instead", default_path.display())
-    } else {
-        "the record is lost, but for what the journal there holds; make room".to_owned()
-    };
-    exit::report_lost_output(&anyhow::anyhow!("{error:#}; {advice}"));
-}
-
 /// Returns the warnings that are known before the first launch, including those from the build.
 fn initial_findings(bundle: &Bundle, gpu_lock: Option<&gpu::GpuInUseMarker>) -> Vec<Finding> {
     let mut findings = Vec::new();
@@ -157,14 +115,6 @@ fn initial_findings(bundle: &Bundle, gpu_lock: Option<&gpu::GpuInUseMarker>) -> 
         tracing::warn!("{}", words::finding(finding));
     }
     [bundle.manifest.warnings.clone(), findings].concat()
-}
-
-/// Returns `CUDA_VISIBLE_DEVICES` as the measured program will see it, if the program uses CUDA or
-/// OpenCL. NVIDIA's OpenCL driver obeys that variable too.
-fn visible_gpus(recipe: &Recipe, api: GpuApi) -> Option<String> {
-    const NAME: &str = "CUDA_VISIBLE_DEVICES";
-    let list = recipe.run.env.get(NAME).cloned().or(folders::env_var(NAME));
-    list.filter(|_| matches!(api, GpuApi::Cuda | GpuApi::Opencl))
 }
 
 /// Describes this machine and, if pinning is enabled, reserves the CPUs that the measured programs
@@ -188,33 +138,4 @@ fn describe_and_pin_machine(
         }
     }
     machine
-}
-
-/// Starts the run's journal, and returns it with the path where the record will be saved. Returns
-/// `None` if no record is wanted or the data folder cannot be written, in which case the run
-/// continues unsaved. A full disk or an unwritable `--json` file is an error.
-fn start_journal(
-    measurements: &Measurements,
-    destination: RecordDestination,
-) -> Result<Option<(Journal, PathBuf)>> {
-    let path = match destination {
-        RecordDestination::Nowhere => return Ok(None),
-        RecordDestination::File(path) => path.to_owned(),
-        RecordDestination::DataFolder => {
-            records::default_path(&folders::data(), &measurements.plan)
-        }
-    };
-    match Journal::start(measurements, &path) {
-        Ok(journal) => Ok(Some((journal, path))),
-        Err(error) if matches!(destination, RecordDestination::File(_)) => {
-            refuse!("{error:#}; give --json a file that can be written")
-        }
-        Err(error) if folders::is_out_of_space(&error) => Err(anyhow::anyhow!(
-            "{error:#}; make room, or give --json a file on another disk"
-        )),
-        Err(error) => {
-            tracing::warn!("{error:#}; no record will be kept unless you pass --json FILE");
-            Ok(None)
-        }
-    }
 }

@@ -2,9 +2,11 @@
 //! `publish`. They are split into groups that the commands share, and each group converts to the
 //! plain request that a command takes.
 
+use crate::cli::env_args::EnvArgs;
 use crate::cli::output_args::OutputArgs;
 use crate::cli::run_args::{RunArgs, VariableArgs};
 use crate::cli::values;
+use crate::commands::host::consent::Consent;
 use crate::commands::host::image::RUNNER_SOURCES;
 use crate::commands::host::image::{ImageRequest, ImageSource, SidesSource};
 use anyhow::Result;
@@ -80,6 +82,8 @@ pub struct PrepareArgs {
     pub revisions: RevisionArgs,
     #[command(flatten)]
     pub variables: VariableArgs,
+    #[command(flatten)]
+    env: EnvArgs,
 }
 
 // The arguments of `bench build`, which builds a Docker image.
@@ -101,6 +105,9 @@ pub struct ImageBuildArgs {
     /// Bake a bundle that was built elsewhere, in place of revisions
     #[arg(long, value_name = "DIR", conflicts_with_all = ["revisions", "vary"])]
     pub bundle: Option<PathBuf>,
+    /// An untracked file or folder that may leave this machine; may be repeated
+    #[arg(long, value_name = "PATH")]
+    include: Vec<PathBuf>,
     #[command(flatten)]
     pub revisions: RevisionArgs,
     #[command(flatten)]
@@ -122,6 +129,9 @@ pub struct PublishArgs {
     /// An image that is already made, in place of revisions
     #[arg(long, conflicts_with_all = ["revisions", "vary", "bundle", "tag"])]
     pub image: Option<String>,
+    /// Push to ttl.sh, where anyone can read, without asking
+    #[arg(short, long)]
+    pub yes: bool,
     #[command(flatten)]
     pub build: ImageBuildArgs,
 }
@@ -152,6 +162,13 @@ pub(super) fn avoids_buildkit() -> Result<bool> {
 }
 
 impl ImageBuildArgs {
+    pub fn consent(&self) -> Consent {
+        Consent {
+            included: self.include.clone(),
+            allows_public_push: false,
+        }
+    }
+
     pub fn request(&self) -> Result<ImageRequest> {
         let tag = self
             .tag
@@ -183,6 +200,13 @@ impl ImageBuildArgs {
 }
 
 impl PublishArgs {
+    pub fn consent(&self) -> Consent {
+        Consent {
+            allows_public_push: self.yes,
+            ..self.build.consent()
+        }
+    }
+
     pub fn destination(&self) -> Result<PublishDestination> {
         let Some(registry) = &self.registry else {
             refuse!("say where to push with --registry (BENCH_REGISTRY): ghcr.io/USER or ttl.sh")

@@ -7,6 +7,7 @@ pub mod place_args;
 mod rent_args;
 mod search_args;
 
+use super::env_args::EnvArgs;
 use super::output_args::OutputArgs;
 use super::run_args::{RunArgs, VariableArgs};
 use super::values;
@@ -102,6 +103,8 @@ pub enum HostCommand {
         seconds: Option<Duration>,
         #[command(flatten)]
         variables: VariableArgs,
+        #[command(flatten)]
+        env: EnvArgs,
     },
 }
 
@@ -172,12 +175,14 @@ pub async fn dispatch(command: HostCommand, interrupt: &Interrupt) -> Result<u8>
             console::print_line(&root.display().to_string());
         }
         HostCommand::Build(args) => {
-            let image = image::build(&args.request()?, interrupt).await?;
+            let image = image::build(&args.request()?, &args.consent(), interrupt).await?;
             console::print_line(&image.name.to_string());
         }
         HostCommand::Publish(args) => {
             let destination = args.destination()?;
-            console::print(&image::publish(args.source()?, &destination, interrupt).await?);
+            console::print(
+                &image::publish(args.source()?, &destination, &args.consent(), interrupt).await?,
+            );
         }
         HostCommand::Init {
             force,
@@ -205,6 +210,7 @@ pub async fn dispatch(command: HostCommand, interrupt: &Interrupt) -> Result<u8>
             recipe,
             seconds,
             variables,
+            env: _,
         } => {
             let request = TryRecipeRequest {
                 working_folder: std::env::current_dir()?,

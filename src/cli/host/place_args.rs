@@ -1,15 +1,16 @@
 //! The options for measuring on other machines, over ssh, Slurm or Kubernetes. They are validated
 //! here, before anything is built, and converted to `RemoteOptions`.
 
+use crate::cli::env_args::EnvArgs;
 use crate::cli::values;
+use crate::commands::host::consent::Consent;
 use crate::commands::host::image::RUNNER_SOURCES;
-use crate::commands::host::remote::RemoteOptions;
+use crate::commands::host::remote::{ImageRoute, RemoteOptions};
 use anyhow::Result;
-use bench_core::model::Secret;
-use bench_core::{refuse, regex};
+use bench_core::refuse;
 use bench_host::image::build::ImageBuildOptions;
 use bench_host::image::name::{ImageName, PublishDestination};
-use bench_host::places::{GpuSelection, JobOptions, KubernetesOptions, NamedOnAddress};
+use bench_host::places::{GpuSelection, JobOptions, KubernetesOptions, NamedOnAddress, PodUser};
 use clap::Args;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -27,15 +28,14 @@ pub struct PlaceArgs {
     /// Slurm's type, or a node's label, such as h100
     #[arg(long, value_name = "MODEL", requires = "on")]
     gpu_model: Option<String>,
-    /// The CPUs to ask a cluster for [default in Slurm: one more than are pinned]
+    /// The CPUs to ask a cluster for [default: one more than are pinned]
     #[arg(long, value_name = "N", value_parser = values::count, requires = "on")]
     cpus: Option<usize>,
     /// The memory to ask a cluster for, such as 64G
     #[arg(long, value_name = "SIZE", value_parser = |size: &str| bench_read::recipe::parse_size(size).ok_or("give a size such as 64G"), requires = "on")]
     memory: Option<u64>,
-    /// Set a variable there, or pass on yours; may be repeated
-    #[arg(long, value_name = "NAME[=VALUE]", requires = "on")]
-    env: Vec<String>,
+    #[command(flatten)]
+    env: EnvArgs,
     /// How long to wait for the job to start [default: 1h]
     #[arg(long, env = "BENCH_QUEUE_TIMEOUT", value_name = "TIME", value_parser = values::positive_time)]
     queue_timeout: Option<Duration>,
@@ -107,6 +107,17 @@ pub struct PlaceArgs {
         requires = "on"
     )]
     service_account: Option<String>,
+    /// A label for the Job and its pod, such as Kueue's queue; may be repeated
+    #[arg(
+        long,
+        value_name = "KEY=VALUE",
+        help_heading = "Kubernetes",
+        requires = "on"
+    )]
+    job_label: Vec<String>,
+    /// The id of the pod's user, or any to leave that to the cluster, as OpenShift needs
+    #[arg(long, env = "BENCH_POD_USER", value_name = "ID|any", help_heading = "Kubernetes", default_value = "65534", value_parser = parse_pod_user)]
+    pod_user: PodUser,
     /// What a GPU is called there
     #[arg(
         long,
@@ -131,11 +142,17 @@ pub struct RegistryArgs {
     /// The Docker network of that build's steps
     #[arg(long, env = "BENCH_NETWORK")]
     network: Option<String>,
+    /// An untracked file or folder that may go into that image; may be repeated
+    #[arg(long, value_name = "PATH")]
+    include: Vec<PathBuf>,
+    /// Push to ttl.sh, where anyone can read, without asking
+    #[arg(short, long)]
+    yes: bool,
 }
 
 impl RegistryArgs {
     /// Returns where to push the image and how to build it, or `None` if no registry was named.
-    pub fn into_publish_options(self) -> Result<Option<(PublishDestination, ImageBuildOptions)>> {
+    pub fn into_publish_options(self) -> Result<Option<ImageRoute>> {
         let Some(registry) = self.registry else {
             return Ok(None);
         };
@@ -150,33 +167,30 @@ impl RegistryArgs {
             runner_sources: RUNNER_SOURCES,
             ..ImageBuildOptions::default()
         };
-        Ok(Some((
-            PublishDestination::parse(&registry, None, None)?,
+        Ok(Some(ImageRoute {
+            destination: PublishDestination::parse(&registry, None, None)?,
             options,
-        )))
+            consent: Consent {
+                included: self.include,
+                allows_public_push: self.yes,
+            },
+        }))
     }
 }
 
-/// Parses one `--env NAME[=VALUE]`. Without a value, it is taken from this process's environment.
-fn parse_env_option(given: &str) -> Result<(String, Secret)> {
-    let (name, value) = given
-        .split_once('=')
-        .map_or((given, None), |(name, value)| {
-            (name, Some(value.to_owned()))
-        });
-    if !regex!(r"^[A-Za-z_][A-Za-z0-9_]*$").is_match(name) {
-        refuse!("--env takes NAME=VALUE, or a NAME of letters, digits and _");
-    }
-    match value.or(std::env::var(name).ok()) {
-        Some(value) => Ok((name.to_owned(), Secret::new(value))),
-        None => refuse!("--env {name} is not set here; write --env {name}=VALUE"),
-    }
-}
-
-fn parse_node_selector(given: &str) -> Result<(String, String)> {
-    match given.split_once('=') {
+fn parse_labels(option: &str, given: &[String]) -> Result<Vec<(String, String)>> {
+    let parse = |label: &String| match label.split_once('=') {
         Some((key, value)) => Ok((key.to_owned(), value.to_owned())),
-        None => refuse!("--node-selector `{given}` is not KEY=VALUE"),
+        None => refuse!("{option} `{label}` is not KEY=VALUE"),
+    };
+    given.iter().map(parse).collect()
+}
+
+fn parse_pod_user(text: &str) -> Result<PodUser, &'static str> {
+    match text.parse() {
+        Ok(id) => Ok(PodUser::Id(id)),
+        Err(_) if text == "any" => Ok(PodUser::Any),
+        Err(_) => Err("give a user's number other than 0, or `any`"),
     }
 }
 
@@ -210,11 +224,7 @@ impl PlaceArgs {
             cpus: self.cpus,
             queue_timeout: self.queue_timeout,
             time_limit: self.time_limit,
-            env_vars: self
-                .env
-                .iter()
-                .map(|it| parse_env_option(it))
-                .collect::<Result<_>>()?,
+            env_vars: self.env.for_another_machine()?,
             runner_binary: self.runner,
             srun_arguments: self
                 .account
@@ -224,11 +234,9 @@ impl PlaceArgs {
                 .collect(),
             kubernetes: KubernetesOptions {
                 gpu_resource: self.gpu_resource,
-                node_selector: self
-                    .node_selector
-                    .iter()
-                    .map(|it| parse_node_selector(it))
-                    .collect::<Result<_>>()?,
+                node_selector: parse_labels("--node-selector", &self.node_selector)?,
+                job_labels: parse_labels("--job-label", &self.job_label)?,
+                user: self.pod_user,
                 tolerations: self.toleration,
                 pull_secrets: self.pull_secret,
                 runtime_class: self.runtime_class,

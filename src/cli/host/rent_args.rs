@@ -17,6 +17,7 @@ use std::time::Duration;
 
 // The arguments of `bench rent`.
 #[derive(Args)]
+#[command(mut_arg("yes", |it| it.help("Rent, and push to ttl.sh, without asking")))]
 pub struct RentArgs {
     /// A GPU as vast.ai names it, such as RTX_4090; may be repeated
     #[arg(
@@ -41,9 +42,6 @@ pub struct RentArgs {
     /// For a private image: the user whose read-only token is in BENCH_PULL_TOKEN
     #[arg(long, env = "BENCH_PULL_USER", value_name = "USER")]
     pull_user: Option<String>,
-    /// Rent without asking
-    #[arg(short, long)]
-    yes: bool,
     /// Show the plan and its price, and stop
     #[arg(long)]
     dry_run: bool,
@@ -121,7 +119,7 @@ impl RentArgs {
                 RentalImageSource::ToPublish(request.into(), self.publish.destination()?)
             }
         };
-        let consent = match (self.dry_run, self.yes) {
+        let consent = match (self.dry_run, self.publish.yes) {
             (true, _) => RentConsent::DryRun,
             (false, true) => RentConsent::Given,
             (false, false) => RentConsent::Ask,
@@ -136,6 +134,7 @@ impl RentArgs {
             max_cost: self.max_cost,
             start_timeout: self.start_timeout,
             consent,
+            image_consent: self.publish.consent(),
         })
     }
 

@@ -5,7 +5,7 @@
 //! only for the comment's text, and GitHub's event alone decides which pull request gets the
 //! comment.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, bail, ensure};
 use bench_core::model::Secret;
 use bench_core::store::import;
 use bench_core::{folders, refusal, refuse, regex, text};
@@ -21,6 +21,36 @@ const MAX_PAGES: usize = 100;
 /// The author of comments made with a workflow's `GITHUB_TOKEN`. It is hard-coded because that
 /// token is not allowed to look up its own user.
 const ACTIONS_BOT_LOGIN: &str = "github-actions[bot]";
+const MAX_ATTEMPTS: u32 = 6;
+const MAX_WAIT: Duration = Duration::from_secs(120);
+
+/// A failed request that may succeed later, with how long GitHub asks to wait.
+#[derive(Debug, thiserror::Error)]
+#[error("{cause}")]
+struct PassingFailure {
+    cause: String,
+    retry_after: Option<Duration>,
+}
+
+/// Runs `requests` again, with growing pauses, while they end in a `PassingFailure`.
+async fn with_retries<T>(requests: impl AsyncFn() -> Result<T>) -> Result<T> {
+    for attempt in 1..MAX_ATTEMPTS {
+        let outcome = requests().await;
+        let Some(failure) = outcome
+            .as_ref()
+            .err()
+            .and_then(|it| it.downcast_ref::<PassingFailure>())
+        else {
+            return outcome;
+        };
+        tracing::info!("{failure}; trying again");
+        let wait = failure
+            .retry_after
+            .unwrap_or(Duration::from_secs(1 << attempt));
+        tokio::time::sleep(wait.min(MAX_WAIT)).await;
+    }
+    requests().await
+}
 
 /// A minimal authenticated client for GitHub's REST API.
 struct GitHubClient {
@@ -67,12 +97,9 @@ pub async fn comment(record: &Path, label: &str) -> Result<()> {
     };
     let repo_path = format!("/repos/{}", required_env_var("GITHUB_REPOSITORY")?);
 
-    let pulls = github
-        .get_all_pages(
-            &format!("{repo_path}/pulls"),
-            &[("state", "open"), ("head", &format!("{owner}:{branch}"))],
-        )
-        .await?;
+    let (pulls_path, head) = (format!("{repo_path}/pulls"), format!("{owner}:{branch}"));
+    let filter = [("state", "open"), ("head", &head)];
+    let pulls = with_retries(async || github.get_all_pages(&pulls_path, &filter).await).await?;
     let pull_numbers = Vec::from_iter(
         pulls
             .iter()
@@ -87,10 +114,11 @@ pub async fn comment(record: &Path, label: &str) -> Result<()> {
     }
     let marker = format!("<!-- bench: {label} -->");
     let body = json!({ "body": format!("{marker}\n{}\n<sub>As the pull request's own workflow reported it, at {commit:.7}.</sub>\n", render_record(record)) });
-    let user = github
-        .send(Method::GET, "/user", &[], None)
-        .await
-        .unwrap_or_default();
+    let user = match with_retries(async || github.send(Method::GET, "/user", &[], None).await).await
+    {
+        Err(error) if error.is::<PassingFailure>() => return Err(error),
+        answer => answer.unwrap_or_default(),
+    };
     let is_bench_comment = |it: &&Value| {
         it["user"]["login"] == user["login"].as_str().unwrap_or(ACTIONS_BOT_LOGIN)
             && it["body"]
@@ -99,17 +127,20 @@ pub async fn comment(record: &Path, label: &str) -> Result<()> {
     };
     for number in pull_numbers {
         let comments_path = format!("{repo_path}/issues/{number}/comments");
-        let (method, path) = match github
-            .get_all_pages(&comments_path, &[])
-            .await?
-            .iter()
-            .find(is_bench_comment)
-            .and_then(|it| it["id"].as_u64())
-        {
-            Some(id) => (Method::PATCH, format!("{repo_path}/issues/comments/{id}")),
-            None => (Method::POST, comments_path),
-        };
-        let written = github.send(method, &path, &[], Some(&body)).await?;
+        // A request that seemed to fail may have made the comment, so each attempt looks for it.
+        let written = with_retries(async || {
+            let comments = github.get_all_pages(&comments_path, &[]).await?;
+            let (method, path) = match comments
+                .iter()
+                .find(is_bench_comment)
+                .and_then(|it| it["id"].as_u64())
+            {
+                Some(id) => (Method::PATCH, format!("{repo_path}/issues/comments/{id}")),
+                None => (Method::POST, comments_path.clone()),
+            };
+            github.send(method, &path, &[], Some(&body)).await
+        })
+        .await?;
         console::print_line(&text::printable(
             written["html_url"].as_str().unwrap_or_default(),
         ));
@@ -158,19 +189,31 @@ impl GitHubClient {
         if let Some(body) = body {
             request = request.json(body);
         }
-        let response = request.send().await.context("cannot reach GitHub")?;
+        let response = request.send().await.map_err(|error| PassingFailure {
+            cause: format!("cannot reach GitHub: {:#}", anyhow::Error::new(error)),
+            retry_after: None,
+        })?;
         let status = response.status();
+        let retry_after = response.headers().get("retry-after");
+        let retry_after = retry_after
+            .and_then(|it| it.to_str().ok()?.parse().ok())
+            .map(Duration::from_secs);
         let reply = response.json::<Value>().await.unwrap_or_default();
         let message = text::sanitise_line(
             &self
                 .token
                 .hide_in(reply["message"].as_str().unwrap_or_default()),
         );
-        ensure!(
-            status.is_success(),
-            "GitHub answers {status} for {path}: {message}; the job needs `pull-requests: write`"
-        );
-        Ok(reply)
+        let cause = format!("GitHub answers {status} for {path}: {message}");
+        match status.as_u16() {
+            200..300 => Ok(reply),
+            // A rate limit may also come as a 403 that says when to try again.
+            code if code >= 500 || code == 429 || retry_after.is_some() => {
+                bail!(PassingFailure { cause, retry_after })
+            }
+            403 | 404 => bail!("{cause}; the job needs `pull-requests: write`"),
+            _ => bail!("{cause}"),
+        }
     }
 
     async fn get_all_pages(&self, path: &str, query: &[(&str, &str)]) -> Result<Vec<Value>> {

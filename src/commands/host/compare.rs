@@ -87,6 +87,7 @@ pub(super) async fn plan_and_validate(
     };
     let build_plan = plan_build(&request, interrupt).await?;
     output.refuse_overwriting(build_plan.files_read())?;
+    output.refuse_overwriting_untracked(&build_plan.untracked_files())?;
     if let Some(root) = workdir {
         output.refuse_overwriting_bundle(root)?;
     }

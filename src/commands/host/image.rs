@@ -3,6 +3,7 @@
 //! an image to other machines.
 
 use super::compare::{log_sides, plan_build};
+use super::consent::Consent;
 use anyhow::Result;
 use bench_core::text;
 use bench_host::build::BuildRequest;
@@ -51,7 +52,11 @@ pub enum TagScheme {
 
 impl ImageRequest {
     /// Resolves the revisions, and refuses what cannot go into an image.
-    pub async fn contents(&self, interrupt: &Interrupt) -> Result<ImageContents> {
+    pub async fn contents(
+        &self,
+        consent: &Consent,
+        interrupt: &Interrupt,
+    ) -> Result<ImageContents> {
         let contents = match &self.sides {
             SidesSource::Revisions(request) => {
                 ImageContents::ToBuild(plan_build(request, interrupt).await?.into())
@@ -60,13 +65,8 @@ impl ImageRequest {
         };
         contents.check(&self.options.platform)?;
         log_sides(contents.manifest());
-        if let [first, others @ ..] = &contents.manifest().untracked[..] {
-            tracing::info!(
-                "the image will hold {} untracked files, such as {}",
-                others.len() + 1,
-                text::printable(first)
-            );
-        }
+        let untracked = &contents.manifest().untracked;
+        consent.require_for_files(untracked, interrupt).await?;
         Ok(contents)
     }
 }
@@ -107,23 +107,18 @@ impl LocalImage {
                 id.trim_start_matches("sha256:")
             ));
         }
-        if let Some(files) = self.engine.labels(&self.name).await?.untracked_files {
-            let files: String = files
-                .lines()
-                .map(|file| format!("\n  {}", text::printable(file)))
-                .collect();
-            tracing::warn!(
-                "these files, which git does not track, leave this machine with the image:{files}"
-            );
-        }
         let remote_name = destination.name_for(&tagged_name);
         publish::push(&self.engine, &self.name, &remote_name).await?;
         Ok(remote_name)
     }
 }
 
-pub async fn build(request: &ImageRequest, interrupt: &Interrupt) -> Result<LocalImage> {
-    let contents = request.contents(interrupt).await?;
+pub async fn build(
+    request: &ImageRequest,
+    consent: &Consent,
+    interrupt: &Interrupt,
+) -> Result<LocalImage> {
+    let contents = request.contents(consent, interrupt).await?;
     interrupt
         .run_or_cancel(LocalImage::build(&contents, &request.options))
         .await
@@ -134,14 +129,30 @@ pub async fn build(request: &ImageRequest, interrupt: &Interrupt) -> Result<Loca
 pub async fn publish(
     source: ImageSource,
     destination: &PublishDestination,
+    consent: &Consent,
     interrupt: &Interrupt,
 ) -> Result<String> {
     let local = match source {
-        ImageSource::Existing(name) => LocalImage {
-            engine: interrupt.run_or_cancel(DockerEngine::connect(None)).await?,
-            name,
-        },
-        ImageSource::ToBuild(request) => build(&request, interrupt).await?,
+        ImageSource::Existing(name) => {
+            consent
+                .require_for_push(destination, None, interrupt)
+                .await?;
+            let engine = interrupt.run_or_cancel(DockerEngine::connect(None)).await?;
+            let labels = interrupt.run_or_cancel(engine.labels(&name)).await?;
+            consent
+                .require_for_files(&labels.untracked_files, interrupt)
+                .await?;
+            LocalImage { engine, name }
+        }
+        ImageSource::ToBuild(request) => {
+            let contents = request.contents(consent, interrupt).await?;
+            consent
+                .require_for_push(destination, Some(&contents), interrupt)
+                .await?;
+            interrupt
+                .run_or_cancel(LocalImage::build(&contents, &request.options))
+                .await?
+        }
     };
     let remote_name = interrupt
         .run_or_cancel(local.push(destination, TagScheme::ByRevisions))

@@ -4,6 +4,7 @@
 pub mod clean;
 pub mod comment;
 pub mod compare;
+pub mod consent;
 pub mod demo;
 pub mod doctor;
 pub mod image;

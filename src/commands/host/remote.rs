@@ -3,6 +3,7 @@
 //! of several machines into one report and exit code, which `bench rent` uses too.
 
 use super::compare;
+use super::consent::Consent;
 use super::image::{LocalImage, TagScheme};
 use crate::commands::gate_overrides::GateOverrides;
 use crate::commands::output::OutputOptions;
@@ -36,7 +37,14 @@ pub struct RemoteOptions {
     pub job_options: JobOptions,
     /// Where to push an image and how to build it, for places that prefer an image to an uploaded
     /// bundle (Kubernetes).
-    pub registry: Option<(PublishDestination, ImageBuildOptions)>,
+    pub registry: Option<ImageRoute>,
+}
+
+/// How a comparison's image is built, and where it is pushed for a cluster to pull.
+pub struct ImageRoute {
+    pub destination: PublishDestination,
+    pub options: ImageBuildOptions,
+    pub consent: Consent,
 }
 
 impl RemoteOptions {
@@ -143,7 +151,11 @@ impl RemoteOptions {
                     .await?,
             );
         }
-        if let Some((destination, options)) = &self.registry
+        if let Some(ImageRoute {
+            destination,
+            options,
+            consent,
+        }) = &self.registry
             && self.places.iter().any(gets_the_image)
         {
             let (contents, options) = (
@@ -154,6 +166,12 @@ impl RemoteOptions {
                 },
             );
             contents.check(&options.platform)?;
+            consent
+                .require_for_files(&contents.manifest().untracked, interrupt)
+                .await?;
+            consent
+                .require_for_push(destination, Some(&contents), interrupt)
+                .await?;
             let build_and_push = async {
                 LocalImage::build(&contents, &options)
                     .await?

@@ -2,6 +2,7 @@
 //! necessary, shows the price and asks for confirmation before it rents anything. `--resume` and
 //! `--cleanup` deal with instances that a killed command left running.
 
+use super::consent::{self, Consent};
 use super::image::{ImageRequest, LocalImage, TagScheme};
 use super::remote;
 use crate::commands::gate_overrides::GateOverrides;
@@ -36,6 +37,8 @@ pub struct RentRequest {
     pub max_cost: f64,
     pub start_timeout: Duration,
     pub consent: RentConsent,
+    /// What may go into the image, and where that may go.
+    pub image_consent: Consent,
 }
 
 /// The Docker image for rented machines to run: either one that is already in a registry, or one to
@@ -88,9 +91,7 @@ pub async fn rent(
     match request.consent {
         RentConsent::DryRun => return Ok(exit::SUCCESS),
         RentConsent::Ask => ensure!(
-            interrupt
-                .run_blocking_or_abandon(ask_for_confirmation)
-                .await?,
+            consent::ask("Rent these?".into(), interrupt).await?,
             "nothing was rented; to rent without the question, pass --yes"
         ),
         RentConsent::Given => {}
@@ -213,21 +214,19 @@ async fn published_image(
         RentalImageSource::Published(name) => return Ok(Some(name.clone())),
         RentalImageSource::ToPublish(image, destination) => (image, destination),
     };
-    let contents = image.contents(interrupt).await?;
+    let contents = image.contents(&request.image_consent, interrupt).await?;
     if let bench_host::image::contents::ImageContents::ToBuild(build_plan) = &contents {
         output.refuse_overwriting(build_plan.files_read())?;
+        output.refuse_overwriting_untracked(&build_plan.untracked_files())?;
     }
     measure::plan(&request.spec, contents.manifest(), contents.workload())?;
     if request.consent == RentConsent::DryRun {
         return Ok(None);
     }
+    let consent = &request.image_consent;
+    consent
+        .require_for_push(destination, Some(&contents), interrupt)
+        .await?;
     let local = LocalImage::build(&contents, &image.options).await?;
     Ok(Some(local.push(destination, TagScheme::ByContent).await?))
-}
-
-fn ask_for_confirmation() -> Result<bool> {
-    eprint!("Rent these? [y/N] ");
-    let mut answer = String::new();
-    std::io::stdin().read_line(&mut answer)?;
-    Ok(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
 }

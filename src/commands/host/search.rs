@@ -263,7 +263,7 @@ fn initial_search(request: &SearchRequest, plan: &Plan, commits: &[Commit]) -> S
 /// out, so that a search can be resumed with more time.
 fn resume_key(request: &SearchRequest, build_plan: &BuildPlan) -> String {
     let builds = [SideId::A, SideId::B].map(|side| build_plan.fingerprint(side));
-    let surroundings = build::surroundings::fingerprint();
+    let surroundings = build::surroundings::fingerprint(&build_plan.workload().recipe);
     let options =
         words::options::redacted_arguments(&with_max_time(&request.spec, DEFAULT_MAX_TIME));
     let RemoteOptions {

@@ -14,7 +14,10 @@ use std::path::{Path, PathBuf};
 /// The file in which a bisection or history is saved as it progresses, together with the earlier,
 /// unfinished search that it resumes, if any.
 pub struct SearchProgressFile {
+    /// The file in the data folder.
     path: PathBuf,
+    /// The file that `--json` names, and whether it holds a result, which only another may replace.
+    named_file: Option<(PathBuf, bool)>,
     /// The path of a small file that holds the id and path of the latest search with the same
     /// resume key. The file is removed once there is nothing left to resume.
     resume_pointer: PathBuf,
@@ -28,7 +31,7 @@ pub struct SearchProgressFile {
 impl SearchProgressFile {
     /// Chooses where to save `search`, and loads the unfinished search that has the same
     /// `resume_key`, unless `starts_afresh`. A resumed search overwrites the earlier one's file in
-    /// the data folder, unless `--json` names another.
+    /// the data folder.
     pub fn open(
         search: &Search,
         resume_key: &str,
@@ -42,7 +45,6 @@ impl SearchProgressFile {
                 .ok()
                 .and_then(parse_resume_pointer)?;
             let earlier = store::search::from_json(&std::fs::read_to_string(&path).ok()?)?.ok()?;
-            // The user may since have saved a different search to that path.
             (earlier.id == id).then_some((path, earlier))
         };
         let saved = std::fs::read(dependencies_file(&pointer)).unwrap_or_default();
@@ -57,16 +59,15 @@ impl SearchProgressFile {
             dependencies = BuildDependencies::default();
         }
         let (earlier_path, resumed_search) = earlier.unzip();
-        let path = match &output.record_file {
-            Some(path) => std::path::absolute(path)?,
-            None => earlier_path
-                .filter(|path| path.starts_with(&data_folder))
-                .unwrap_or_else(|| {
-                    records::path_of(&data_folder, &search.started, &search.program, &search.id)
-                }),
-        };
+        let path = earlier_path
+            .filter(|path| path.starts_with(&data_folder))
+            .unwrap_or_else(|| {
+                records::path_of(&data_folder, &search.started, &search.program, &search.id)
+            });
+        let named_file = output.record_file.clone();
         Ok(SearchProgressFile {
             path,
+            named_file: named_file.map(|it| (it.clone(), records::holds_a_result(&it))),
             resume_pointer: pointer,
             resumed_search,
             dependencies,
@@ -93,8 +94,12 @@ impl SearchProgressFile {
     }
 
     fn try_to_write(&mut self, search: &Search) -> Result<()> {
-        folders::replace_file(&self.path, store::search::to_json(search).as_bytes())?;
+        let json = store::search::to_json(search);
+        let kept = folders::replace_file(&self.path, json.as_bytes());
         self.is_written = true;
+        let copied = self
+            .named_file_for(search)
+            .map(|it| folders::replace_file(it, json.as_bytes()));
         let pointer = [search.id.as_bytes(), b" ", self.path.as_os_str().as_bytes()].concat();
         let dependencies = serde_json::to_vec(&self.dependencies)?;
         let written =
@@ -103,7 +108,13 @@ impl SearchProgressFile {
         if let Err(error) = written {
             tracing::debug!("{error:#}; this search cannot be taken up again");
         }
-        Ok(())
+        copied.unwrap_or(kept)
+    }
+
+    /// Returns the `--json` file, if `search` may replace what that holds.
+    fn named_file_for(&self, search: &Search) -> Option<&Path> {
+        let (path, holds_a_result) = self.named_file.as_ref()?;
+        (search.is_finished || !holds_a_result).then_some(path)
     }
 
     /// Saves the progress so far. A failure, such as a full disk, is only a warning, so that the
@@ -117,7 +128,13 @@ impl SearchProgressFile {
     /// Saves the final state, and removes the resume pointer if there is nothing left to resume.
     pub fn close(&mut self, search: &Search) {
         match self.try_to_write(search) {
-            Ok(()) => tracing::info!("record saved: {}", self.path.display()),
+            Ok(()) => {
+                let path = self.named_file_for(search).unwrap_or(&self.path);
+                tracing::info!("record saved: {}", path.display());
+                if let Some((named, _)) = self.named_file.as_ref().filter(|it| it.0 != path) {
+                    records::warn_of_kept_result(named);
+                }
+            }
             Err(error) => exit::report_lost_output(
                 &error.context("the record is lost; make room, or pass --json FILE"),
             ),
@@ -134,6 +151,9 @@ impl SearchProgressFile {
             let _ = self
                 .remove_resume_pointer()
                 .and_then(|()| folders::remove_file(&self.path));
+            if let Some((path, false)) = &self.named_file {
+                let _ = folders::remove_file(path);
+            }
         }
     }
 }

@@ -20,6 +20,8 @@ use bench_read::readers::{
 };
 use bench_read::recipe::template::TemplateFiller;
 use bench_read::recipe::{FILE_NAME, MetricRule, Recipe, ValueFinder};
+use bench_runner::bundle::python::SidePhase;
+use bench_runner::bundle::withheld;
 use bench_runner::console;
 use bench_runner::interrupt::Interrupt;
 use bench_runner::launch::probe::{PausePoint, ProbeConfig};
@@ -212,7 +214,11 @@ async fn launch_once(
     let _set_aside: Vec<_> = files
         .map(|file| SetAsideFile::if_exists(command.folder.join(file)))
         .collect::<Result<_>>()?;
-    launch::execute(&command, start, evaluator, misses, interrupt).await
+    let outcome = launch::execute(&command, start, evaluator, misses, interrupt).await;
+    outcome.map_err(|error| LaunchError {
+        withheld: withheld::names(recipe, SidePhase::Run),
+        ..error
+    })
 }
 
 /// Prints a line that a metric matched, and the value read from it. `match_count` counts that
@@ -279,7 +285,7 @@ pub fn result_lines(
             metric.name, metric.better
         ));
     }
-    Ok(lines.iter().map(|line| text::printable(line)).collect())
+    Ok(lines.iter().map(|line| text::inert_line(line)).collect())
 }
 
 /// Collects the output lines that came closest to matching each metric of a recipe, so that

@@ -12,6 +12,7 @@ static void (*request)(uint8_t **, size_t *, size_t *);
 static void (*complete)(void *, uint32_t, uint8_t *, size_t, size_t);
 static void (*before_a_call)(void *, uint32_t, uint32_t, const void *);
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static void *subscribed;
 static uint8_t *buffer;
 static size_t size, filled, most, dropped;
 
@@ -22,14 +23,18 @@ int cuptiGetTimestamp(uint64_t *time) {
     return 0;
 }
 int cuptiActivityRegisterCallbacks(void *on_request, void *on_complete) {
-    if (getenv("CUPTI_REFUSES")) return 39;
     request = on_request, complete = on_complete;
     return 0;
 }
 int cuptiGetResultString(int status, const char **name) { *name = "CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED"; return 0; }
 int cuptiActivityEnable(int kind) { return 0; }
-int cuptiSubscribe(void **subscriber, void *callback, void *data) { before_a_call = callback; return 0; }
-int cuptiEnableDomain(uint32_t enable, void *subscriber, int domain) { return 0; }
+// Only a client that subscribes learns of another profiler, which CUPTI_REFUSES stands for.
+int cuptiSubscribe(void **subscriber, void *callback, void *data) {
+    if (subscribed || getenv("CUPTI_REFUSES")) return 39;
+    *subscriber = subscribed = callback;
+    return 0;
+}
+int cuptiEnableDomain(uint32_t enable, void *subscriber, int domain) { before_a_call = subscriber; return 0; }
 int cuptiActivityGetNumDroppedRecords(void *context, uint32_t stream, size_t *count) { *count = dropped, dropped = 0; return 0; }
 int cuptiActivityGetNextRecord(uint8_t *start, size_t valid, uint8_t **record) {
     *record = *record ? *record + RECORD : start;

@@ -133,7 +133,7 @@ fn an_image_contains_the_probe_and_its_log_contains_the_kernel_times() {
 
 #[test]
 #[ignore = "needs Docker"]
-fn the_working_trees_untracked_files_are_listed_before_a_push() {
+fn the_working_trees_untracked_files_go_into_an_image_and_a_registry_if_named() {
     let project = DockerProject::new("");
     let (registry, _server) = project.start_registry(false);
     project.0.commit(
@@ -147,20 +147,52 @@ fn the_working_trees_untracked_files_are_listed_before_a_push() {
     project.0.write("repo/speed", "120");
     project.0.write("repo/notes/private.txt", "mine");
     let image = project
-        .bench("build main .", &[])
+        .bench("build main . --include notes --include prog", &[])
         .exits(0)
         .last_line()
         .to_owned();
     project
         .docker(&format!("run --rm {image} {SHORT}"))
         .gives("delta_pct=+20.0");
+    let publish = format!("publish --image {image} --registry {registry}");
+    project.bench(&publish, &[]).refuses("notes/private.txt");
+    project
+        .bench(&format!("{publish} --include ."), &[])
+        .exits(0);
+}
+
+#[test]
+#[ignore = "needs Docker"]
+fn a_driver_that_is_mounted_as_on_gke_is_on_the_library_path() {
+    let recipe = format!("require = ['^/usr/local/nvidia/lib64$']\n{RECIPE}");
+    let program = "echo $LD_LIBRARY_PATH; echo speed: 1.0 H/s";
+    let name = format!("t{}", uuid::Uuid::new_v4().simple());
+    let recipe = format!("name = '{name}'\n{recipe}");
+    let project = DockerProject(TestProject::with_recipe(&recipe, program, program), name);
+    let image = project
+        .bench("build main new", &[])
+        .exits(0)
+        .last_line()
+        .to_owned();
+    project
+        .docker(&format!("run --rm {image} --repeats 1"))
+        .exits(0);
+
+    let base = std::env::var("TEST_BASE_IMAGE").unwrap();
+    let pod =
+        format!("exec docker run --rm -i --network none --tmpfs /usr/local/nvidia/lib64 {base} sh");
+    project.0.write("bin/ssh", script(&pod));
+    let path = format!(
+        "{}:{}",
+        project.0.path("bin").display(),
+        std::env::var("PATH").unwrap()
+    );
     project
         .bench(
-            &format!("publish --image {image} --registry {registry}"),
-            &[],
+            "compare main new --repeats 1 --on ssh://pod",
+            &[("PATH", &path)],
         )
-        .exits(0)
-        .says("with the image:\n  notes/private.txt");
+        .exits(0);
 }
 
 fn bytes_under(folder: std::path::PathBuf) -> u64 {

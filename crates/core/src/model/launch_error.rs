@@ -20,6 +20,9 @@ pub struct LaunchError {
     /// Whether `quoted` holds simply the last lines that the program printed.
     pub quotes_last_lines: bool,
     pub advice: Vec<LaunchAdvice>,
+    /// The names of the variables that the program did not get, because they look secret.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub withheld: Vec<String>,
 }
 
 /// The ways in which a launch of a measured program can fail.
@@ -63,6 +66,7 @@ impl LaunchError {
             quoted: Vec::new(),
             quotes_last_lines: false,
             advice: Vec::new(),
+            withheld: Vec::new(),
         }
     }
 

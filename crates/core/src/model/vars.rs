@@ -19,7 +19,7 @@ impl Vars {
             let Some(original) = value.secret() else {
                 continue;
             };
-            if secret::surely_holds_a_secret(&format!("{name}={}", original.expose())) {
+            if secret::names_a_secret(name, original.expose()) {
                 secrets.push(original.clone());
             }
             secrets.extend(secret::find_secrets(original.expose()));
@@ -121,13 +121,11 @@ impl VariableAxis {
         let mut values = Vec::new();
         for (index, value) in originals.into_iter().enumerate() {
             let value = value.as_ref();
-            values.push(
-                if secret::surely_holds_a_secret(&format!("{name}={value}")) {
-                    UserText::shown_as(value, format!("[hidden-{}]", index + 1))
-                } else {
-                    UserText::public(value)
-                },
-            );
+            values.push(if secret::is_secret(name, value) {
+                UserText::shown_as(value, format!("[hidden-{}]", index + 1))
+            } else {
+                UserText::public(value)
+            });
         }
         VariableAxis {
             name: name.to_owned(),

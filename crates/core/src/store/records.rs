@@ -2,8 +2,9 @@
 //! of bench's data folder, where `bench list` and `bench report` look for them.
 
 use super::encode::to_json;
+use super::import;
 use crate::folders;
-use crate::model::{Plan, Record};
+use crate::model::{Plan, Record, RecordStatus};
 use anyhow::Result;
 use std::path::{Path, PathBuf};
 
@@ -59,4 +60,30 @@ pub fn save(record: &Record, path: &Path) -> Result<()> {
 /// that can do without the record.
 pub fn open(path: &Path) -> Option<Record> {
     super::decode::from_json(&std::fs::read_to_string(path).ok()?).ok()
+}
+
+/// Whether the file holds a record that has a result, or a finished search. Only another such record
+/// or search may replace it.
+pub fn holds_a_result(path: &Path) -> bool {
+    let text = std::fs::read_to_string(path).unwrap_or_default();
+    let Some(json) = import::find_json(&text) else {
+        return false;
+    };
+    match super::search::from_json(json) {
+        Some(search) => search.is_ok_and(|it| it.is_finished),
+        None => import::read(json, "").is_ok_and(|records| records.iter().any(has_a_result)),
+    }
+}
+
+pub fn has_a_result(record: &Record) -> bool {
+    record.status() == RecordStatus::Complete
+}
+
+/// Tells the user that the `--json` file was left as it is.
+pub fn warn_of_kept_result(path: &Path) {
+    tracing::warn!(
+        "{} still holds an earlier result, since only a finished record replaces one; \
+         `bench report last` opens this run's",
+        path.display()
+    );
 }

@@ -67,7 +67,19 @@ fn launch_error(error: &LaunchError) -> String {
                     it with --env PATH=… or --env LD_LIBRARY_PATH=…, link statically and without \
                     -march=native, or run an image.";
     }
+    if !error.withheld.is_empty() {
+        message += &format!("\n{}", withheld_variables(&error.withheld));
+    }
     message
+}
+
+/// Tells the user of a failed build or launch which variables it did not get.
+pub fn withheld_variables(names: &[String]) -> String {
+    format!(
+        "These variables look secret, and were withheld: {}. If it needs one, list it under \
+         `pass_env` in the recipe, or pass --env NAME",
+        printable(&names.join(", "))
+    )
 }
 
 /// Says in one line why a search could not measure a commit.

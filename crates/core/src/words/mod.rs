@@ -11,6 +11,8 @@ pub mod rows;
 pub mod search;
 
 pub use conclusion::{conclusion, early_pass_caveat, gate};
-pub use failure::{commit_failure, commit_failure_summary, launch_error_summary, side_failure};
+pub use failure::{
+    commit_failure, commit_failure_summary, launch_error_summary, side_failure, withheld_variables,
+};
 pub use finding::{finding, run_notes, run_warnings};
 pub use percent::FormattedChange;

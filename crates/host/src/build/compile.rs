@@ -19,7 +19,7 @@ use bench_core::{folders, text, words};
 use bench_read::output::{OutputHandler, ProcessEnd, describe_exit};
 use bench_runner::bundle::build_site::{KEPT_FOLDER, SIDE_FOLDER};
 use bench_runner::bundle::python::{self, SidePhase};
-use bench_runner::bundle::{INPUTS, TREE, environment, relocation};
+use bench_runner::bundle::{INPUTS, TREE, environment, relocation, withheld};
 use bench_runner::console::TerminalStatusLine;
 use bench_runner::interrupt::Interrupt;
 use bench_runner::isolation::{
@@ -116,7 +116,9 @@ impl SideBuilder<'_> {
         }
         tracing::info!("{}: building", self.plan.title(self.side));
         let mut command = build_command(self.plan, script, &folder, self.redirects)?;
-        let session_variables = surroundings::withhold_session(&mut command, &names, self.entry)?;
+        let recipe = &self.plan.workload().recipe;
+        let session_variables =
+            surroundings::withhold_session(&mut command, &names, recipe, self.entry)?;
         let watched = WatchedBuild::new(self.entry, || self.zones(), &names, &attempt.related)
             .filter(|_| attempt.is_watched);
         if watched.is_some() {
@@ -293,11 +295,17 @@ impl SideBuilder<'_> {
         }
     }
 
-    /// Returns what to add to the error of a side that may have failed on another's benchmark.
+    /// Returns what to add to the error of a failed build: what it did not get that it may need.
     fn hint(&self) -> String {
-        let is_about_it = |it: &&Finding| matches!(it, Finding::BenchmarkEditIgnored { side, .. } if *side == self.side);
-        let found = self.plan.manifest().warnings.iter().find(is_about_it);
-        found.map_or(String::new(), |it| format!(". {}", words::finding(it)))
+        let warnings = self.plan.manifest().warnings.iter();
+        let own_benchmark = warnings.filter(|it| match it {
+            Finding::BenchmarkEditIgnored { side, .. } => *side == self.side,
+            _ => false,
+        });
+        let names = withheld::names(&self.plan.workload().recipe, SidePhase::Build);
+        let withheld = (!names.is_empty()).then(|| words::withheld_variables(&names));
+        let sentences = own_benchmark.map(words::finding).chain(withheld);
+        sentences.map(|it| format!(". {it}")).collect()
     }
 }
 
@@ -314,6 +322,8 @@ pub fn build_command(
         environment: environment::for_side(folder)?,
         ..ProcessCommand::default()
     };
+    let secrets = withheld::removals(&plan.workload().recipe, SidePhase::Build);
+    command.environment.extend(secrets);
     // pip would ask its index for a newer pip, and a build that talks to a server is rarely reused.
     command
         .environment

@@ -25,10 +25,9 @@ pub struct ChosenRecipe {
 
 impl ChosenRecipe {
     fn new(text: &str, origin: String, folder: Option<PathBuf>) -> Result<ChosenRecipe> {
-        let text = with_unix_line_endings(text);
         Ok(ChosenRecipe {
-            workload: Workload::parse(&text, &origin)?,
-            text,
+            workload: Workload::parse(text, &origin)?,
+            text: text.to_owned(),
             origin,
             folder,
         })
@@ -60,10 +59,6 @@ impl ChosenRecipe {
         let text = text::read(if name == "-" { Path::new(name) } else { &path }, MAX_BYTES)?;
         ChosenRecipe::new(&text, name.to_owned(), path.parent().map(Path::to_owned))
     }
-}
-
-fn with_unix_line_endings(text: &str) -> String {
-    text.replace("\r\n", "\n").replace('\r', "\n")
 }
 
 /// Returns the nearest `bench.toml` in `working_folder` or a folder above it.
@@ -139,7 +134,7 @@ fn uncommitted_recipe(
         return Ok(None);
     };
     let mut recipe = ChosenRecipe::from_file(path)?;
-    if recipe.text == with_unix_line_endings(committed) {
+    if recipe.text.lines().eq(committed.lines()) {
         return Ok(None);
     }
     let version_in = |commit: &Oid| source.read_file(*commit, &in_tree.to_string_lossy());
@@ -174,8 +169,7 @@ pub fn note_on_nearest_recipe(
 ) -> Option<Finding> {
     let file = nearest_recipe_file(working_folder)?;
     let path = file.display().to_string();
-    if !text::read(&file, MAX_BYTES).is_ok_and(|text| with_unix_line_endings(&text) == chosen.text)
-    {
+    if !text::read(&file, MAX_BYTES).is_ok_and(|text| text.lines().eq(chosen.text.lines())) {
         return Some(Finding::RecipeIgnored { path });
     }
     let replaces_a_committed_one = match state_in_checkout(&file, source)?.1 {

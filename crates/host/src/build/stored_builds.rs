@@ -46,9 +46,13 @@ impl<'a> StoredBuilds<'a> {
     ) -> StoredBuilds<'a> {
         let shared = &plan.workload().recipe.shared_paths;
         let keys_of = |side| {
-            let how = plan
-                .script(side)
-                .map(|_| (surroundings::fingerprint(), redirects, shared));
+            let how = plan.script(side).map(|_| {
+                (
+                    surroundings::fingerprint(&plan.workload().recipe),
+                    redirects,
+                    shared,
+                )
+            });
             let digest = |what: String| text::digest(format!("{STORE_FORMAT} {what} {how:?}"));
             (
                 digest(plan.fingerprint(side)),

@@ -6,8 +6,11 @@
 use super::referenced_names::NamesInBuildFiles;
 use anyhow::Result;
 use bench_core::{regex, text};
-use bench_runner::bundle::environment;
+use bench_read::recipe::Recipe;
+use bench_runner::bundle::python::SidePhase;
+use bench_runner::bundle::{environment, withheld};
 use bench_runner::cleanup::OWNER_VARIABLE;
+use bench_runner::launch::gpu::telemetry::GpuTelemetry;
 use bench_runner::launch::machine;
 use bench_runner::launch::process::ProcessCommand;
 use std::collections::{BTreeMap, BTreeSet};
@@ -35,9 +38,11 @@ fn describes_the_session(name: &str) -> bool {
 }
 
 /// Returns a digest of the hardware, and of every variable that reaches all builds.
-pub fn fingerprint() -> String {
+pub fn fingerprint(recipe: &Recipe) -> String {
+    let secrets = withheld::names(recipe, SidePhase::Build);
     let reaches_build = |name: &str| {
-        !describes_the_session(name)
+        (!describes_the_session(name) || withheld::is_asked_for(name, recipe))
+            && !secrets.iter().any(|it| it == name)
             && !environment::ignores(name)
             && ![AGENT_VARIABLE, OWNER_VARIABLE].contains(&name)
     };
@@ -48,7 +53,10 @@ pub fn fingerprint() -> String {
     // different kinds may share one home folder, and so one store.
     static HARDWARE: LazyLock<String> = LazyLock::new(|| {
         let (cpu, gpus) = (machine::cpu_model(), machine::nvidia_device_ids());
-        format!("{} {cpu} {gpus:?}", std::env::consts::ARCH)
+        // Among unlike cards, or where the system lists none, only the driver knows which are ours.
+        let driver = (gpus.len() != 1).then(GpuTelemetry::open).flatten();
+        let models = BTreeSet::from_iter(driver.iter().flat_map(GpuTelemetry::models));
+        format!("{} {cpu} {gpus:?} {models:?}", std::env::consts::ARCH)
     });
     text::digest(format!("{} {variables:?}", *HARDWARE))
 }
@@ -63,13 +71,21 @@ pub fn digest_of_variable(name: &str) -> String {
 pub(super) fn withhold_session(
     command: &mut ProcessCommand,
     names: &NamesInBuildFiles,
+    recipe: &Recipe,
     entry: &Path,
 ) -> Result<BTreeSet<(String, String)>> {
+    let secrets = withheld::names(recipe, SidePhase::Build);
     let is_passed_on = |name: &&str| {
-        describes_the_session(name) && !["_", "SHLVL", "PWD", "PS1", "TERM"].contains(name)
+        describes_the_session(name)
+            && !secrets.iter().any(|it| it == name)
+            && !["_", "SHLVL", "PWD", "PS1", "TERM"].contains(name)
     };
     let passed_on = Vec::from_iter(names.all().filter(is_passed_on));
-    let is_withheld = |name: &str| describes_the_session(name) && !passed_on.contains(&name);
+    let is_withheld = |name: &str| {
+        describes_the_session(name)
+            && !passed_on.contains(&name)
+            && !withheld::is_asked_for(name, recipe)
+    };
     let withheld = std::env::vars_os().filter(|(name, _)| is_withheld(&name.to_string_lossy()));
     command
         .environment

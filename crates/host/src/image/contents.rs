@@ -69,7 +69,7 @@ impl ImageContents {
         for (name, value) in values.iter().chain(&recipe.run.env) {
             let is_literal =
                 !value.is_empty() && template::placeholder_names(value).next().is_none();
-            if secret::suggests_a_secret(name) && is_literal {
+            if secret::names_a_secret(name, value) && is_literal {
                 secret_names.push(name.as_str());
             }
         }
@@ -83,6 +83,14 @@ impl ImageContents {
             refuse!(
                 "`{name}` looks like a secret, and would be stored in the image; \
                  leave it empty, and give it when the image is run"
+            );
+        }
+        if has_url_with_login(&manifest.recipe)
+            || values.values().any(|value| has_url_with_login(value))
+        {
+            refuse!(
+                "the recipe or a variable holds a URL with a login, which would be stored in the \
+                 image; move it to --build"
             );
         }
         let commands = manifest.sides.iter_enumerated().flat_map(|(id, side)| {
@@ -109,14 +117,6 @@ impl ImageContents {
             refuse!(
                 "a command or variable of the recipe holds a token, which would be stored in the \
                  image; move it to --build, or to a variable that is given when the image is run"
-            );
-        }
-        if has_url_with_login(&manifest.recipe)
-            || values.values().any(|value| has_url_with_login(value))
-        {
-            refuse!(
-                "the recipe or a variable holds a URL with a login, which would be stored in the \
-                 image; move it to --build"
             );
         }
         Ok(())

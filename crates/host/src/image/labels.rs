@@ -40,8 +40,8 @@ pub struct ImageLabels {
     /// The recipe pins launches to CPUs by default.
     pub pins_cpus: bool,
     pub cpus_per_gpu: Option<usize>,
-    /// The files in the image that git does not track, one on each line. A long list is cut short.
-    pub untracked_files: Option<String>,
+    /// The files in the image that git does not track. A long list ends in the number of the others.
+    pub untracked_files: Vec<String>,
     pub spec_support: RunSpecSupport,
 }
 
@@ -67,7 +67,12 @@ impl ImageLabels {
             commits: (0..MAX_SIDES).map_while(commit).collect(),
             content_digest: labels.get(CONTENT_DIGEST_LABEL).cloned(),
             mode_value: labels.get(MODE_LABEL).cloned(),
-            untracked_files: labels.get(UNTRACKED_LABEL).cloned(),
+            untracked_files: labels
+                .get(UNTRACKED_LABEL)
+                .into_iter()
+                .flat_map(|it| it.lines())
+                .map(String::from)
+                .collect(),
             program_exits_by_itself: labels.get(ENDS_LABEL).is_some_and(|ends| ends == "exit"),
             needs_a_gpu: labels.get(NEEDS_GPU_LABEL).and_then(|it| it.parse().ok()),
             pins_cpus: labels.get(PINS_CPUS_LABEL).is_some_and(|it| it == "true"),
@@ -143,7 +148,9 @@ pub fn for_image(
         );
         let more = manifest.untracked.len() - lines.len();
         if more > 0 {
-            lines.push(format!("and {more} more, which `git status` lists"));
+            lines.push(format!(
+                "({more} more, which only the root folder includes)"
+            ));
         }
         labels.insert(UNTRACKED_LABEL.to_owned(), lines.join("\n"));
     }

@@ -141,6 +141,7 @@ impl PublishDestination {
             .trim_end_matches('/')
             .to_owned();
         let host = registry_prefix.split('/').next().unwrap_or_default();
+        let is_ttl_sh = host.split(':').next().map(|it| it.trim_end_matches('.')) == Some("ttl.sh");
         if !is_host(host) || ImageName::parse(&format!("{registry_prefix}/image"), "").is_err() {
             refuse!(
                 "--registry (BENCH_REGISTRY) must be a host and perhaps a path, such as ghcr.io/USER or ttl.sh"
@@ -149,7 +150,7 @@ impl PublishDestination {
             refuse!("--registry {registry_prefix} lacks an owner; write {registry_prefix}/USER");
         }
         let lifetime = ttl_tag(ttl.unwrap_or("24h"))?;
-        if ttl.is_some() && host != "ttl.sh" {
+        if ttl.is_some() && !is_ttl_sh {
             tracing::warn!(
                 "--ttl applies only to ttl.sh; the image stays on {host} until you delete it"
             );
@@ -160,7 +161,7 @@ impl PublishDestination {
         };
         let destination = PublishDestination {
             repository_and_tag: name.map(split),
-            ttl: (host == "ttl.sh").then_some(lifetime),
+            ttl: is_ttl_sh.then_some(lifetime),
             registry_prefix,
         };
         if let Some((repository, tag)) = &destination.repository_and_tag {
@@ -174,6 +175,10 @@ impl PublishDestination {
             )?;
         }
         Ok(destination)
+    }
+
+    pub fn is_readable_by_anyone(&self) -> bool {
+        self.ttl.is_some()
     }
 
     /// Returns the name under which the image `local` is published.

@@ -86,7 +86,7 @@ pub fn docker_places(
     };
     addresses
         .iter()
-        .map(|it| docker::create_place(it, image, spec, &options.gpus))
+        .map(|it| docker::create_place(it, image, spec, options))
         .collect()
 }
 

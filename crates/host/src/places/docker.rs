@@ -4,7 +4,7 @@
 
 use super::docker_log::{self, DockerLogFollower};
 use super::invocation::runner_arguments;
-use super::job_request::GpuSelection;
+use super::job_request::{GpuSelection, JobOptions};
 use super::place::{RemoteRun, RemoteRunError, RemoteRunEvent};
 use crate::image::engine::{DockerEngine, engine_error_message, is_in_containerd_store};
 use crate::image::name::ImageName;
@@ -36,13 +36,13 @@ pub fn create_place(
     address: &str,
     image: &ImageName,
     spec: &RunSpec,
-    gpus: &GpuSelection,
+    options: &JobOptions,
 ) -> Box<dyn RemoteRun> {
     Box::new(DockerRun {
         address: (address != DEFAULT_ENGINE).then(|| UserText::new(address)),
         image: image.clone(),
         spec: spec.clone(),
-        gpus: gpus.clone(),
+        options: options.clone(),
         container: None,
     })
 }
@@ -53,7 +53,7 @@ struct DockerRun {
     address: Option<UserText>,
     image: ImageName,
     spec: RunSpec,
-    gpus: GpuSelection,
+    options: JobOptions,
     /// The run's container. It is stored just before the create request is sent, so that it is
     /// removed even if that request fails midway.
     container: Option<DockerContainer>,
@@ -108,7 +108,7 @@ impl RemoteRun for DockerRun {
             log: None,
         });
         Ok(container
-            .start(&self.image, &self.gpus, &self.spec)
+            .start(&self.image, &self.options, &self.spec)
             .await
             .map_err(explain_start_error)?)
     }
@@ -182,14 +182,20 @@ impl DockerContainer {
     async fn start(
         &self,
         image: &ImageName,
-        gpus: &GpuSelection,
+        options: &JobOptions,
         spec: &RunSpec,
     ) -> Result<(), Error> {
+        let variables = options.env_vars.iter();
         let body = ContainerCreateBody {
             image: Some(image.to_string()),
             cmd: Some(runner_arguments(spec)),
+            env: Some(
+                variables
+                    .map(|(name, value)| format!("{name}={}", value.expose()))
+                    .collect(),
+            ),
             host_config: Some(HostConfig {
-                device_requests: gpu_requests(gpus),
+                device_requests: gpu_requests(&options.gpus),
                 ..HostConfig::default()
             }),
             ..ContainerCreateBody::default()

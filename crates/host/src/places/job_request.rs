@@ -77,12 +77,23 @@ pub struct KubernetesOptions {
     /// The name of the resource to request, such as `nvidia.com/gpu`.
     pub gpu_resource: String,
     pub node_selector: Vec<(String, String)>,
+    pub job_labels: Vec<(String, String)>,
+    pub user: PodUser,
     pub tolerations: Vec<String>,
     pub pull_secrets: Vec<String>,
     pub runtime_class: Option<String>,
     pub service_account: Option<String>,
     /// The image of the pod into which a bundle is uploaded.
     pub pod_image: Option<String>,
+}
+
+/// The user and group that a pod runs as.
+#[derive(Clone, Copy, Default)]
+pub enum PodUser {
+    /// The cluster assigns them, as OpenShift does.
+    #[default]
+    Any,
+    Id(std::num::NonZeroU32),
 }
 
 /// The value of `--gpus` as the user typed it: `all`, `none`, a comma-separated list of ids or, on
@@ -132,6 +143,15 @@ impl JobRequest {
     pub fn configure_for_search(&mut self, default_time_limit: Duration) {
         self.purpose = JobPurpose::Search;
         self.options.time_limit.get_or_insert(default_time_limit);
+    }
+
+    /// Returns how many CPUs to ask a cluster for beside `gpus` GPUs. By default that is one for the
+    /// runner, in addition to those that the program is pinned to.
+    pub fn cpu_count(&self, gpus: usize) -> usize {
+        let is_pinned = self.spec.pin.unwrap_or(self.labels.pins_cpus);
+        let per_gpu = self.labels.cpus_per_gpu.filter(|_| is_pinned);
+        let pinned = per_gpu.map_or(1, |it| it * gpus.max(1));
+        self.options.cpus.unwrap_or(pinned + 1)
     }
 
     /// Whether the job may ask for less than `time_limit`, to fit a cluster's maximum. Only a limit

@@ -28,7 +28,7 @@ pub use {
     invocation::runner_arguments,
     job_name::JobName,
     job_request::{
-        GpuSelection, JobOptions, JobPayload, JobPurpose, JobRequest, KubernetesOptions,
+        GpuSelection, JobOptions, JobPayload, JobPurpose, JobRequest, KubernetesOptions, PodUser,
     },
     place::{RemoteRun, RemoteRunError},
     shell::ReusableJob,

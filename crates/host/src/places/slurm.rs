@@ -10,6 +10,7 @@ use async_trait::async_trait;
 use bench_core::model::Secret;
 use bench_core::{folders, refuse, regex, text};
 use bench_runner::cleanup::{self, CleanupItem, CleanupRegistration};
+use bench_runner::launch::machine;
 use std::time::Duration;
 use tokio::process::{Child, Command};
 
@@ -157,9 +158,22 @@ fn whole_minutes(time: &str) -> Option<u64> {
     Some(days.parse::<u64>().ok()? * 24 * 60 + seconds / 60)
 }
 
-/// Whether a job that `squeue` shows as pending for this reason can never start.
+/// Whether a job that `squeue` shows as pending for this reason can never start. Without accounting,
+/// Slurm marks valid jobs `InvalidAccount`, and `PartitionNodeLimit` may only mean drained nodes.
 fn is_permanent_reason(reason: &str) -> bool {
-    regex!(r"^Partition(TimeLimit|NodeLimit)|BadConstraints|^Invalid|NotAllowed|NeverSatisfied|Max\w+Per(Job|Node)|^QOSMin").is_match(reason)
+    regex!(r"^PartitionTimeLimit|BadConstraints|^Invalid|NotAllowed|NeverSatisfied|Max\w+Per(Job|Node)|^QOSMin").is_match(reason)
+        && !reason.starts_with("InvalidAccount")
+}
+
+/// Whether `srun` must not get the variable `name`. Some would redirect its streams. Those of an
+/// enclosing job would make it a step of that job, which can neither be queued nor found by name.
+fn is_kept_from_srun(name: &str) -> bool {
+    let redirects =
+        regex!(r"^(SLURM_(LABELIO|UNBUFFEREDIO|STD(IN|OUT|ERR)MODE)|SRUN_(INPUT|OUTPUT|ERROR))$");
+    let leads_to_the_cluster = regex!(r"^SLURM_(CONF\w*|JWT|CLUSTERS)$");
+    let describes_a_job =
+        regex!(r"^(SLURMD?|SRUN)_").is_match(name) && !leads_to_the_cluster.is_match(name);
+    redirects.is_match(name) || (describes_a_job && machine::is_in_a_slurm_job())
 }
 
 impl SlurmTransport {
@@ -246,23 +260,9 @@ impl SlurmTransport {
 impl ShellTransport for SlurmTransport {
     async fn submit(&mut self, job: &JobName) -> Result<()> {
         let minutes = self.choose_time_limit_minutes().await;
-        let JobRequest {
-            options,
-            labels,
-            spec,
-            ..
-        } = &self.request;
-        let gpus = self.gpu_count();
-        // Request one CPU for the runner, in addition to those that the program is pinned to.
-        let pinned_cpus = labels
-            .cpus_per_gpu
-            .filter(|_| spec.pin.unwrap_or(labels.pins_cpus))
-            .map_or(1, |it| it * gpus.max(1));
+        let (options, gpus) = (&self.request.options, self.gpu_count());
         let mut arguments = vec![
-            format!(
-                "--cpus-per-task={}",
-                options.cpus.unwrap_or(pinned_cpus + 1)
-            ),
+            format!("--cpus-per-task={}", self.request.cpu_count(gpus)),
             format!("--time={minutes}"),
         ];
         arguments.extend(self.partition.iter().map(|it| format!("--partition={it}")));
@@ -293,14 +293,14 @@ impl ShellTransport for SlurmTransport {
             "--chdir=/",
         ])
         .args(arguments);
-        for name in [
-            "SLURM_LABELIO",
-            "SLURM_UNBUFFEREDIO",
-            "SLURM_STDINMODE",
-            "SLURM_STDOUTMODE",
-            "SLURM_STDERRMODE",
-        ] {
+        let names = std::env::vars_os().map(|(name, _)| name);
+        for name in names.filter(|it| is_kept_from_srun(&it.to_string_lossy())) {
             srun.env_remove(name);
+        }
+        if machine::is_in_a_slurm_job() {
+            tracing::info!(
+                "that is a job of its own; to measure in the one that you are in, drop --on"
+            );
         }
         // `srun` gets its own process group so that Ctrl-C reaches only bench, which then stops the
         // job in an orderly way.
@@ -423,6 +423,7 @@ mod tests {
         assert!(
             [
                 "PartitionTimeLimit",
+                "InvalidQOS",
                 "QOSMaxGRESPerJob",
                 "AssocMaxWallDurationPerJobLimit"
             ]
@@ -435,7 +436,9 @@ mod tests {
                 "Priority",
                 "QOSMaxJobsPerUserLimit",
                 "AssocGrpGRES",
-                "PartitionDown"
+                "PartitionDown",
+                "PartitionNodeLimit",
+                "InvalidAccount"
             ]
             .into_iter()
             .any(is_permanent_reason)

@@ -136,11 +136,14 @@ impl ShellTransport for SshTransport {
     }
 
     fn variables(&self) -> Vec<(String, Secret)> {
-        Vec::from_iter(
-            self.gpus
-                .iter()
-                .map(|ids| ("CUDA_VISIBLE_DEVICES".into(), Secret::new(ids.join(",")))),
-        )
+        let Some(ids) = &self.gpus else {
+            return Vec::new();
+        };
+        // CUDA would otherwise number the cards by speed, and not as nvidia-smi does.
+        vec![
+            ("CUDA_VISIBLE_DEVICES".into(), Secret::new(ids.join(","))),
+            ("CUDA_DEVICE_ORDER".into(), Secret::new("PCI_BUS_ID")),
+        ]
     }
 
     fn needs_runner_deadline(&self) -> bool {

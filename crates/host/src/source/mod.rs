@@ -10,6 +10,7 @@ mod lfs_store;
 mod loose_object;
 mod minimal_git;
 mod mirror;
+mod public;
 mod remote;
 mod remote_refs;
 mod repository;
@@ -21,5 +22,7 @@ mod tree_leaves;
 pub use export::ExportedTree;
 pub use minimal_git::refresh_index;
 pub use mirror::IN_USE_FILE;
-pub use repository::{CheckoutFileState, GitSource, RepoPreference, checkout_root};
+pub use repository::{
+    CheckoutFileState, GitSource, RepoPreference, addresses_of_checkout, checkout_root, is_tracked,
+};
 pub use snapshot::{WORKING_TREE, WorkingTreeChanges};

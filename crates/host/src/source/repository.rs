@@ -343,6 +343,41 @@ pub fn checkout_root(folder: &Path) -> Option<PathBuf> {
     )
 }
 
+/// Whether `file` exists, and is in the index or the HEAD commit of the checkout around it.
+pub fn is_tracked(file: &Path) -> bool {
+    let look_up = || {
+        let file = std::path::absolute(file)
+            .ok()
+            .filter(|it| it.symlink_metadata().is_ok())?;
+        let folder = file.parent()?.canonicalize().ok()?;
+        let repository = Repository::discover(&folder).ok()?;
+        let inside = folder
+            .strip_prefix(repository.workdir()?)
+            .ok()?
+            .join(file.file_name()?);
+        let head = repository.head().and_then(|it| it.peel_to_tree());
+        Some(
+            head.is_ok_and(|it| it.get_path(&inside).is_ok())
+                || repository.index().ok()?.get_path(&inside, 0).is_some(),
+        )
+    };
+    look_up() == Some(true)
+}
+
+/// Returns the addresses by which records name the checkout around `folder`: its path, and the URL
+/// of its origin. There are none outside a checkout.
+pub fn addresses_of_checkout(folder: &Path) -> Vec<String> {
+    let Ok(repository) = Repository::discover(folder) else {
+        return Vec::new();
+    };
+    let root = folder_of(&repository);
+    let origin = origin_of(&repository, &root).map(|it| it.to_string());
+    [root.display().to_string()]
+        .into_iter()
+        .chain(origin)
+        .collect()
+}
+
 fn discover(path: &Path, repo: Option<&UserText>) -> Result<Repository> {
     Repository::discover(path).map_err(|error| match (repo, error.code()) {
         (None, ErrorCode::NotFound) => {

@@ -27,7 +27,7 @@ pub struct NestedRepository<'a> {
     source: &'a GitSource,
     pub objects: Repository,
     /// The repository's URL, against which relative submodule URLs are resolved.
-    url: UserText,
+    pub url: UserText,
     /// The user's working copy of this repository, whose submodules may already be cloned.
     pub checkout: Option<PathBuf>,
     /// The clones of this repository that are on this machine: the user's, and the one at its URL.

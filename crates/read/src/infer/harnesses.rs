@@ -23,6 +23,12 @@ pub fn metrics(
             .iter()
             .find(|(_, content)| harness.has_rows_in(content.lines()));
         if file.is_some() || harness.has_rows_in(transcript.lines.iter().map(String::as_str)) {
+            if let Some((pattern, advice)) = harness.advice_if_printed.filter(|_| file.is_none()) {
+                let pattern = regex::Regex::new(pattern).expect("valid");
+                if transcript.lines.iter().any(|line| pattern.is_match(line)) {
+                    tracing::warn!("{advice}");
+                }
+            }
             metrics.push(DraftMetric {
                 format: Some(harness.name),
                 file: file.map(|(name, _)| name.clone()),

@@ -2,7 +2,6 @@
 //! or backspace also ends a line, since programs use them to redraw a status line. Memory use is
 //! bounded whatever the program prints.
 
-use std::borrow::Cow;
 use std::time::Duration;
 
 /// A line longer than this is dropped whole, because a truncated line could end in the middle of a
@@ -88,8 +87,7 @@ fn emit(at: Duration, bytes: &[u8], on_line: &mut impl FnMut(Duration, &str)) {
     if bytes.is_empty() || bytes == CLEAR_LINE {
         return;
     }
-    // Strict UTF-8 validation is far quicker than lossy conversion, and nearly always succeeds.
-    let text = str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed);
+    let text = String::from_utf8_lossy(bytes);
     let line = if has_control_codes(bytes) {
         anstream::adapter::strip_str(&text).to_string().into()
     } else {

@@ -130,6 +130,14 @@ impl<'r> ReadingExtractor<'r> {
             LineScanner::Json(scanner) => scanner.read(line, &mut convert),
         }
     }
+
+    /// Returns the parser's error, if JSON was to be read and some of it could not be.
+    pub fn into_json_error(self) -> Option<serde_json::Error> {
+        match self.scanner {
+            LineScanner::Pattern(_) => None,
+            LineScanner::Json(scanner) => scanner.into_error(),
+        }
+    }
 }
 
 impl PatternScanner<'_> {

@@ -78,6 +78,11 @@ impl JsonPathScanner {
         }
     }
 
+    /// Returns the parser's error for JSON that was broken from its first line, or cut short.
+    pub fn into_error(self) -> Option<serde_json::Error> {
+        self.documents.into_error()
+    }
+
     /// Follows the remaining `path` down from `value`, and calls `emit` for each value that it
     /// reaches.
     fn walk(

@@ -15,6 +15,8 @@ pub struct JsonDocumentFinder {
     document: String,
     /// The number of brackets and braces that are still open.
     depth: usize,
+    /// The parser's error for the first line that began like a JSON object, but was none.
+    first_error: Option<serde_json::Error>,
 }
 
 impl JsonDocumentFinder {
@@ -30,7 +32,13 @@ impl JsonDocumentFinder {
             return Ok(None);
         }
         let line = replace_non_finite_with_null(line);
-        if !self.is_inside_document() && !starts_a_document(&line) {
+        if !self.is_inside_document()
+            && let Some(error) = syntax_error(&line).filter(|it| !it.is_eof())
+        {
+            // A log line such as `[info] hello` is no broken document.
+            if line.trim_start_matches('[').starts_with("{\"") {
+                self.first_error.get_or_insert(error);
+            }
             return Ok(None);
         }
         self.document.extend([&line, "\n"]);
@@ -47,14 +55,23 @@ impl JsonDocumentFinder {
     pub fn is_inside_document(&self) -> bool {
         !self.document.is_empty()
     }
+
+    /// Returns the parser's error if a document was given up at its first line, or never ended.
+    pub fn into_error(self) -> Option<serde_json::Error> {
+        let unfinished = self
+            .is_inside_document()
+            .then(|| syntax_error(&self.document));
+        self.first_error.or(unfinished.flatten())
+    }
 }
 
-/// Whether `line` is valid JSON or the beginning of it. A log line such as `[info] hello` is not.
-fn starts_a_document(line: &str) -> bool {
-    match serde_json::from_str::<serde::de::IgnoredAny>(line) {
-        Ok(_) => true,
-        Err(error) => error.is_eof(),
-    }
+/// Words a parser's error so that it completes the sentence "The program …".
+pub fn broken_json_cause(error: &serde_json::Error) -> String {
+    format!("gave broken JSON ({error}); is it cut short, or is other output mixed into it?")
+}
+
+fn syntax_error(json: &str) -> Option<serde_json::Error> {
+    serde_json::from_str::<serde::de::IgnoredAny>(json).err()
 }
 
 /// Whether `line` could be the next line of an unfinished JSON document. Lines from standard error

@@ -5,12 +5,13 @@
 use super::capture_context::ReadingLabel;
 use super::counts::MetricValueKind;
 use super::extract::{ParsedReading, ReadingExtractor};
+use super::json_documents::broken_json_cause;
 use super::launch_values::{LaunchValues, NamedSample};
 use super::name_collisions::PossibleBenchmarkHeading;
 use super::reader::{MatchedReading, ReaderSetup};
 use super::series::{ReadingSeries, TimeSeries};
 use super::window::{MeasurementWindow, WindowMode};
-use crate::recipe::{MetricKind, MetricRule};
+use crate::recipe::{EndCondition, MetricKind, MetricRule};
 use bench_core::model::{
     BetterDirection, LaunchAdvice, LaunchError, MAX_METRICS, RowNotRun, Sample, TimerSource, secret,
 };
@@ -199,7 +200,14 @@ impl<'r> NonHarnessMetricReader<'r> {
             values.unusable_readings += series.unusable_count;
         }
         values.not_run.extend(self.not_run.into_values());
-        Ok(())
+        // A program that bench stops may be cut off in the middle of a document.
+        let is_stopped = !matches!(self.setup.recipe.run.ends, EndCondition::Exit);
+        match self.extractor.and_then(ReadingExtractor::into_json_error) {
+            Some(error) if self.series.is_empty() || !is_stopped => {
+                Err(LaunchError::failed(broken_json_cause(&error)))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Fails if the readings under `name` seem to come from different benchmarks. A recipe that

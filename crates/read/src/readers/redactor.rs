@@ -6,7 +6,6 @@ use crate::recipe::{Recipe, RecipeRegex};
 use bench_core::model::secret::{self, HIDDEN};
 use bench_core::model::{LaunchError, RowNotRun, Secret, Vars};
 use bench_core::text;
-use std::sync::LazyLock;
 
 const MAX_TEXT_LENGTH: usize = 300;
 const EXCERPT_LENGTH: usize = 160;
@@ -15,17 +14,6 @@ const MAX_CAUSE_LENGTH: usize = 1000;
 /// The shortest secret that is hidden inside a name. A shorter value, such as `none`, is not a real
 /// key, and would match parts of ordinary names.
 const MIN_SECRET_LENGTH_IN_NAME: usize = 6;
-
-/// The values of environment variables whose names suggest a secret. A measured program inherits
-/// bench's environment, including what `--env` set, and might print them.
-static INHERITED_SECRETS: LazyLock<Vec<Secret>> = LazyLock::new(|| {
-    let variables = std::env::vars_os()
-        .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-    let secrets = variables.filter(|(name, value)| {
-        value.len() >= MIN_SECRET_LENGTH_IN_NAME && secret::suggests_a_secret(name)
-    });
-    secrets.map(|(_, value)| Secret::new(value)).collect()
-});
 
 /// Hides secrets in a measured program's output, and shortens it for display.
 #[derive(Clone)]
@@ -40,7 +28,7 @@ impl<'r> Redactor<'r> {
     pub fn new(recipe: &'r Recipe, vars: &Vars) -> Redactor<'r> {
         Redactor {
             patterns: &recipe.checks.redact,
-            secrets: [vars.secrets(), INHERITED_SECRETS.clone()].concat(),
+            secrets: [&vars.secrets(), secret::in_environment()].concat(),
         }
     }
 

@@ -61,6 +61,7 @@ pub fn compile(
         redacted_json: sanitise_for_record(serde_json::to_value(&raw).expect("plain data")),
         name: raw.name,
         shared_paths: raw.shared,
+        passed_secrets: raw.pass_env,
         builtin_reader: raw.workload,
         identifying_files: raw.detect,
         vars: VarDefinitions(raw.vars),
@@ -173,6 +174,13 @@ fn check_commands(raw: &RawRecipe) -> Result<(), RecipeError> {
         if let Some(command) = command {
             check_command(raw, command).map_err(|problem| problem.under_keys(keys))?;
         }
+    }
+    for name in &raw.pass_env {
+        ensure!(
+            bench_core::regex!(r"^[A-Za-z_][A-Za-z0-9_]*$").is_match(name),
+            ["pass_env"],
+            "pass_env lists the names of variables, without values or patterns"
+        );
     }
     for (name, value) in &raw.env {
         let is_valid_name = !name.is_empty() && !name.contains(['=', '\0']);
@@ -295,7 +303,10 @@ fn sanitise_for_record(value: Value) -> Value {
                 if field.is_null() || field.as_array().is_some_and(Vec::is_empty) {
                     continue;
                 }
-                let is_secret = secret::suggests_a_secret(&key);
+                let text = field
+                    .as_str()
+                    .map_or_else(|| field.to_string(), String::from);
+                let is_secret = key != "pass_env" && secret::names_a_secret(&key, &text);
                 kept.insert(
                     key,
                     if is_secret {

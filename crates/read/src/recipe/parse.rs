@@ -18,6 +18,8 @@ pub fn parse(toml: &str, origin: &str, known: &NamesAllowedInRecipe) -> anyhow::
             MAX_BYTES / 1024
         );
     }
+    // TOML leaves it to the reader which line ending a multi-line string gets, and `sh` needs this one.
+    let toml = &toml.replace("\r\n", "\n");
     let refusal_at = |offset: usize, message: &str| {
         let line_number = toml
             .bytes()

@@ -55,6 +55,8 @@ pub struct RawRecipe {
     #[serde(default)]
     pub shared: Vec<String>,
     #[serde(default)]
+    pub pass_env: Vec<String>,
+    #[serde(default)]
     pub require: Vec<RecipeRegex>,
     #[serde(default)]
     pub forbid: Vec<RecipeRegex>,

@@ -23,6 +23,8 @@ pub struct Recipe {
     pub run: RecipeRun,
     /// Files and folders outside the tree that all sides may read and write, whatever they hold.
     pub shared_paths: Vec<String>,
+    /// The names of the variables that builds and launches get although they look secret.
+    pub passed_secrets: Vec<String>,
     pub checks: OutputChecks,
     /// The metrics to measure. There is at least one, and the first is the primary metric.
     pub metrics: Vec<MetricRule>,

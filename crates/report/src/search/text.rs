@@ -4,7 +4,7 @@
 use super::view;
 use bench_core::model::{Search, SearchKind};
 use bench_core::store::search_line;
-use bench_core::text::printable;
+use bench_core::text::{inert_line, printable};
 
 const WIDTH: usize = 56;
 
@@ -31,6 +31,7 @@ pub fn render(search: &Search) -> String {
     }
     lines.extend(view::remarks(search));
     lines.extend([view::measuring_summary(search), "=".repeat(WIDTH)]);
+    lines.iter_mut().for_each(|line| *line = inert_line(line));
     lines.extend(search_line::lines(search));
     lines.iter().map(|line| printable(line) + "\n").collect()
 }

@@ -32,9 +32,9 @@ pub const DRIVER_CACHES: [(&str, &str); 5] = [
     ("MESA_SHADER_CACHE_DIR", "home/.cache/mesa"),
     ("AMD_COMGR_CACHE_DIR", "home/.cache/comgr"),
 ];
-/// The variables that are removed from a side's environment. Most hold access keys, or would make
-/// all sides write to the same place.
-const REMOVED_VARIABLES: [&str; 28] = [
+/// The variables that are removed from a side's environment. Most would make all sides write to
+/// the same place.
+const REMOVED_VARIABLES: [&str; 24] = [
     "PIP_TARGET",
     "PIP_PREFIX",
     "PIP_ROOT",
@@ -49,13 +49,9 @@ const REMOVED_VARIABLES: [&str; 28] = [
     "NUMBA_CACHE_DIR",
     "CUPY_CACHE_DIR",
     "CARGO_TARGET_DIR",
-    "CONTAINER_API_KEY",
-    "VAST_API_KEY",
     "CARGO_BUILD_TARGET_DIR",
     "CARGO_BUILD_BUILD_DIR",
     "GITHUB_STEP_SUMMARY",
-    "GITHUB_TOKEN",
-    "GH_TOKEN",
     "GIT_DIR",
     "GIT_WORK_TREE",
     "GIT_INDEX_FILE",

@@ -2,6 +2,8 @@
 //! fills in the variables, and chooses the working folder and environment that the recipe asks for.
 
 use super::process::ProcessCommand;
+use crate::bundle::python::SidePhase;
+use crate::bundle::withheld;
 use anyhow::{Context, Result};
 use bench_core::model::Vars;
 use bench_read::readers::Workload;
@@ -32,7 +34,8 @@ pub fn resolve_command(
             })?
         }
     };
-    let mut environment = vec![("PWD".into(), Some(folder.components().as_path().into()))];
+    let mut environment = withheld::removals(&workload.recipe, SidePhase::Run);
+    environment.push(("PWD".into(), Some(folder.components().as_path().into())));
     for (name, value) in &run.env {
         environment.push((name.into(), Some(filler.fill_text(value).into())));
     }

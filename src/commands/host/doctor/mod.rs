@@ -6,12 +6,18 @@ mod check;
 mod noise;
 
 use bench_runner::console;
+use bench_runner::launch::gpu::selection::VISIBLE_DEVICES;
 use bench_runner::launch::gpu::telemetry::GpuTelemetry;
 use bench_runner::launch::machine;
 
 pub async fn doctor() {
-    let telemetry =
-        GpuTelemetry::open(bench_core::folders::env_var("CUDA_VISIBLE_DEVICES").as_deref());
+    let mut telemetry = GpuTelemetry::open();
+    if let Some((telemetry, list)) = telemetry
+        .as_mut()
+        .zip(bench_core::folders::env_var(VISIBLE_DEVICES))
+    {
+        telemetry.restrict_to_list(&list);
+    }
     let machine = machine::describe(telemetry.as_ref());
     console::print_line(&format!(
         "bench {} on {}, {}",

@@ -3,6 +3,7 @@
 //! user.
 
 use super::benchmark_files;
+use super::command_secrets::CommandSecrets;
 use bench_core::text;
 use bench_host::source::checkout_root;
 use bench_read::infer::draft_metric::{DraftMetric, toml_string};
@@ -11,7 +12,7 @@ use bench_runner::bundle::python;
 use std::path::Path;
 
 /// Returns the recipe's lines on how to build and run `command`, which the user ran in `folder`.
-pub fn top_level_lines(command: &[String], folder: &Path) -> Vec<String> {
+pub fn top_level_lines(command: &[String], secrets: &CommandSecrets, folder: &Path) -> Vec<String> {
     let root = checkout_root(folder).unwrap_or(folder.to_owned());
     let subfolder = folder.strip_prefix(&root).unwrap_or(Path::new(""));
     let depth = subfolder.components().count();
@@ -33,10 +34,10 @@ pub fn top_level_lines(command: &[String], folder: &Path) -> Vec<String> {
     let words = relative
         .zip(command)
         .map(|(relative, word)| absolute_venv_program(&folder.join(word)).unwrap_or(relative));
-    let mut lines = vec![format!(
-        "run = {}",
-        toml_string(&template::escape(&text::shell_words(words)))
-    )];
+    let run = secrets.replace_in(&template::escape(&text::shell_words(words)));
+    let mut lines = vec![format!("run = {}", toml_string(&run))];
+    let variables = secrets.variable_names();
+    lines.extend(variables.map(|it| format!("vars.{it} = \"\"  # give it with --set {it}=…")));
     if let Some(subfolder) = subfolder.to_str().filter(|subfolder| !subfolder.is_empty()) {
         lines.push(format!("run_dir = {}", toml_string(subfolder)));
         if ["Makefile", "Cargo.toml", "CMakeLists.txt"]

@@ -3,6 +3,7 @@
 //! speeds and times. The recipe is tested on that output before it is written.
 
 mod benchmark_files;
+mod command_secrets;
 mod draft;
 mod recorder;
 
@@ -22,6 +23,7 @@ use bench_read::recipe::FILE_NAME;
 use bench_runner::console;
 use bench_runner::interrupt::Interrupt;
 use bench_runner::launch::process;
+use command_secrets::CommandSecrets;
 use recorder::{MAX_OUTPUT_BYTES, OutputRecorder};
 use std::path::PathBuf;
 use std::time::Duration;
@@ -61,6 +63,8 @@ pub async fn init(request: &InitRequest, interrupt: &Interrupt) -> Result<()> {
     let mut recorder = OutputRecorder::new(request.timeout);
     let result_files = harnesses::PossibleResultFiles::named_in(&request.command, folder);
     let (end, elapsed) = process::supervise(&command, None, &mut recorder, interrupt).await?;
+    let secrets = CommandSecrets::of(&request.command);
+    secrets.hide_in(&mut recorder.lines);
     check_command_outcome(end, &recorder, request)?;
     let transcript = CommandTranscript {
         lines: std::mem::take(&mut recorder.lines),
@@ -80,7 +84,7 @@ pub async fn init(request: &InitRequest, interrupt: &Interrupt) -> Result<()> {
     if let Some(first) = guess.metrics.first_mut() {
         first.better = request.better.or(first.better);
     }
-    let mut lines = draft::top_level_lines(&request.command, folder);
+    let mut lines = draft::top_level_lines(&request.command, &secrets, folder);
     lines.extend(ending_setting(end, &guess, &transcript, request)?);
     lines.extend(draft::metric_lines(&guess.metrics, &guess.alternatives));
     let recipe = lines.join("\n") + "\n";
@@ -89,6 +93,11 @@ pub async fn init(request: &InitRequest, interrupt: &Interrupt) -> Result<()> {
     console::print(&recipe);
     tracing::info!("from this run, it reads:\n{results}");
     warn_if_uncertain(&guess);
+    for name in secrets.variable_names() {
+        tracing::warn!(
+            "a secret in the command was left out of the recipe; give it with --set {name}=…"
+        );
+    }
     tracing::info!(
         "wrote {FILE_NAME}. Check it with `bench try`; then edit, and run `bench compare`"
     );

@@ -28,7 +28,7 @@ pub fn read(text: &str, name: &str) -> Result<Vec<Record>> {
     if imported.records.is_empty() {
         refuse!(
             "{name} holds no whole record and no result; \
-             give a saved record, or a log up to its BENCH_RESULT line"
+             give a saved record, or a log up to its result line"
         );
     }
     for record in &mut imported.records {

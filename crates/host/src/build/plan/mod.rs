@@ -11,7 +11,7 @@ use super::extras::ExtraFiles;
 use super::recipe_choice::ChosenRecipe;
 use super::working_tree::WorkingTreeMtimeOverrides;
 use crate::source::{GitSource, WORKING_TREE};
-use bench_core::model::{BundleManifest, PerSide, Secret, SideId, UserText};
+use bench_core::model::{BundleManifest, PerSide, Secret, SideId, UserText, secret};
 use bench_core::text;
 use bench_read::readers::Workload;
 use git2::Oid;
@@ -91,12 +91,35 @@ impl BuildPlan {
         [self.extras.files_read(), self.shared.recipe_files.clone()].concat()
     }
 
-    /// Returns the secrets that were substituted into the build commands, which must be hidden if a
+    /// Returns the user's files that a side takes from the working tree although git does not track
+    /// them.
+    pub fn untracked_files(&self) -> Vec<PathBuf> {
+        let root = self
+            .source()
+            .checkout()
+            .map(Path::to_owned)
+            .unwrap_or_default();
+        self.manifest
+            .untracked
+            .iter()
+            .map(|it| root.join(it))
+            .collect()
+    }
+
+    /// Whether anyone can get all that the sides are made of, the recipe aside.
+    pub fn is_public(&self) -> anyhow::Result<bool> {
+        let commits = Vec::from_iter(self.builds.iter().map(|build| build.commit));
+        Ok(self.extras.files_read().is_empty() && self.source().are_public(&commits)?)
+    }
+
+    /// Returns the secrets in the build commands and in the environment, which must be hidden if a
     /// build prints them.
     pub fn secrets(&self) -> Vec<Secret> {
         self.builds
             .iter()
-            .flat_map(|build| build.secrets.clone())
+            .flat_map(|build| &build.secrets)
+            .chain(secret::in_environment())
+            .cloned()
             .collect()
     }
 

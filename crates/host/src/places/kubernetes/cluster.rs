@@ -170,13 +170,26 @@ impl KubernetesClient {
         Api::namespaced(self.client.clone(), &self.namespace)
     }
 
-    pub async fn create(&self, job: Value) -> Result<()> {
-        await_response(
-            self.untyped_api::<Job>()
-                .create(&PostParams::default(), &serde_json::from_value(job)?),
-        )
-        .await
-        .map(drop)
+    /// Creates a Job, and returns the id that the cluster gave it.
+    pub async fn create(&self, job: Value) -> Result<Option<String>> {
+        let (api, job) = (self.untyped_api::<Job>(), serde_json::from_value(job)?);
+        let created = await_response(api.create(&PostParams::default(), &job)).await?;
+        Ok(created.metadata.uid)
+    }
+
+    /// Creates a Secret or, with `dry_run`, only finds out whether that is allowed.
+    pub async fn create_secret(&self, secret: Value, dry_run: bool) -> Result<()> {
+        let (api, secret) = (
+            self.untyped_api::<v1::Secret>(),
+            serde_json::from_value(secret)?,
+        );
+        let parameters = PostParams {
+            dry_run,
+            ..PostParams::default()
+        };
+        await_response(api.create(&parameters, &secret))
+            .await
+            .map(drop)
     }
 
     /// Deletes a Job, and succeeds if it is already gone. Background propagation is requested

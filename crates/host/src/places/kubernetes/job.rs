@@ -187,7 +187,26 @@ impl ShellTransport for KubernetesJob {
                 tracing::warn!("no node has the --gpu-model `{model}` now; they have {others}");
             }
         }
-        let job = manifest::job(name, &self.request, &nodes)?;
+        let mut values = manifest::values_from_user(&self.request);
+        if !values.is_empty() {
+            match cluster
+                .create_secret(manifest::secret(name, None, &[]), true)
+                .await
+            {
+                Ok(()) => {}
+                Err(error)
+                    if error.is::<ClusterRejection>() && !manifest::has_a_secret(&self.request) =>
+                {
+                    values.clear()
+                }
+                Err(error) => {
+                    return Err(
+                        error.context("a value of --env or --set looks secret, and needs a Secret")
+                    );
+                }
+            }
+        }
+        let job = manifest::job(name, &self.request, &nodes, !values.is_empty())?;
         let _cleanup = cleanup::register(CleanupItem::Job {
             address: self.address.clone(),
             name: name.to_string(),
@@ -209,7 +228,12 @@ impl ShellTransport for KubernetesJob {
         {
             self.submitted = None;
         }
-        created
+        let job_id = created?;
+        if !values.is_empty() {
+            let secret = manifest::secret(name, job_id.as_deref(), &values);
+            self.cluster().create_secret(secret, false).await?;
+        }
+        Ok(())
     }
 
     async fn connect(&mut self) -> Result<Option<ShellPipes>> {

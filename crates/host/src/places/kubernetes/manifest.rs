@@ -5,9 +5,10 @@
 use super::cluster::MANAGED_BY_LABEL;
 use crate::places::invocation::runner_arguments;
 use crate::places::job_name::JobName;
-use crate::places::job_request::{JobPayload, JobRequest};
+use crate::places::job_request::{JobPayload, JobRequest, PodUser};
 use anyhow::Result;
-use bench_core::{refuse, regex, text};
+use bench_core::model::{Secret, secret};
+use bench_core::{refuse, regex, store, text};
 use serde_json::{Value, json};
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -23,8 +24,8 @@ const MODEL_LABELS: [&str; 5] = [
     "karpenter.k8s.aws/instance-gpu-name",
     "amd.com/gpu.product-name",
 ];
-/// The user and group id that the pod runs as.
-const NOBODY: u32 = 65534;
+/// The variable through which an image's pod gets the run's options from the Job's Secret.
+const SPEC_VARIABLE: &str = "BENCH_SPEC";
 /// How long Kubernetes keeps a finished Job that bench did not delete, so that its log can still be
 /// read after bench is killed.
 const FINISHED_JOB_TTL: Duration = Duration::from_secs(6 * 3600);
@@ -104,20 +105,83 @@ fn escape_dollars(text: &str) -> String {
     text.replace('$', "$$")
 }
 
-fn container(request: &JobRequest, gpus: usize) -> Value {
+/// Returns the values that the user gave an image's pod, by the names of their variables. A bundle's
+/// pod gets its values through its input instead.
+pub fn values_from_user(request: &JobRequest) -> Vec<(String, Secret)> {
+    if matches!(request.payload, JobPayload::Bundle(_)) {
+        return Vec::new();
+    }
+    let has_values = !request.spec.vars.is_empty() || !request.spec.sweep.is_empty();
+    let spec = has_values.then(|| (SPEC_VARIABLE.to_owned(), store::spec::encode(&request.spec)));
+    request
+        .options
+        .env_vars
+        .iter()
+        .cloned()
+        .chain(spec)
+        .collect()
+}
+
+/// Whether any of the values from `--env`, `--set` or `--sweep` looks secret.
+pub fn has_a_secret(request: &JobRequest) -> bool {
+    let swept = request.spec.sweep.iter().flat_map(|axis| &axis.values);
+    let mut values = request
+        .spec
+        .vars
+        .iter()
+        .map(|(_, value)| value)
+        .chain(swept);
+    let mut variables = request.options.env_vars.iter();
+    values.any(|it| it.secret().is_some())
+        || variables.any(|(name, value)| secret::is_secret(name, value.expose()))
+}
+
+/// Returns the manifest of a Secret with `values`. The cluster deletes it with the Job of the same
+/// name, whose id is `job_id`.
+pub fn secret(name: &JobName, job_id: Option<&str>, values: &[(String, Secret)]) -> Value {
+    let owner =
+        |id| json!([{ "apiVersion": "batch/v1", "kind": "Job", "name": name.as_str(), "uid": id }]);
+    let data = values
+        .iter()
+        .map(|(name, value)| (name.clone(), value.expose()));
+    json!({
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "metadata": {
+            "name": name.as_str(),
+            "labels": { MANAGED_BY_LABEL.0: MANAGED_BY_LABEL.1 },
+            "ownerReferences": job_id.map(owner)
+        },
+        "immutable": true,
+        "stringData": Value::from_iter(data),
+    })
+}
+
+/// Describes the pod's container. With a `secret`, the user's values are only referred to.
+fn container(request: &JobRequest, gpus: usize, secret: Option<&JobName>) -> Value {
     let options = &request.options;
     let mut variables = vec![("HOME", "/tmp")];
     // Otherwise the image's own `NVIDIA_VISIBLE_DEVICES` would expose all of the node's GPUs to a
     // pod that requested none.
     variables.extend((gpus == 0).then_some(("NVIDIA_VISIBLE_DEVICES", "void")));
+    let mut references = Vec::new();
     let mut container = match &request.payload {
         JobPayload::Image(name) => {
-            variables.extend(
-                options
-                    .env_vars
-                    .iter()
-                    .map(|(name, value)| (&**name, value.expose())),
-            );
+            let (mut arguments, from_user) =
+                (runner_arguments(&request.spec), options.env_vars.iter());
+            match secret {
+                None => variables.extend(from_user.map(|(name, value)| (&**name, value.expose()))),
+                Some(secret) => {
+                    for (key, _) in values_from_user(request) {
+                        if key == SPEC_VARIABLE {
+                            arguments[1] = format!("$({key})");
+                        }
+                        let source =
+                            json!({ "secretKeyRef": { "name": secret.as_str(), "key": key } });
+                        references.push(json!({ "name": key, "valueFrom": source }));
+                    }
+                }
+            }
             // Always pull a tag, because each push of the same revisions overwrites it. A digest,
             // which contains a colon, cannot change.
             let policy = if name.tag.contains(':') {
@@ -128,7 +192,7 @@ fn container(request: &JobRequest, gpus: usize) -> Value {
             json!({
                 "image": name.to_string(),
                 "imagePullPolicy": policy,
-                "args": runner_arguments(&request.spec)
+                "args": arguments
             })
         }
         JobPayload::Bundle(_) => {
@@ -144,6 +208,7 @@ fn container(request: &JobRequest, gpus: usize) -> Value {
     container["env"] = variables
         .iter()
         .map(|(name, value)| json!({ "name": name, "value": escape_dollars(value) }))
+        .chain(references)
         .collect();
     container["securityContext"] =
         json!({ "allowPrivilegeEscalation": false, "capabilities": { "drop": ["ALL"] } });
@@ -156,15 +221,22 @@ fn container(request: &JobRequest, gpus: usize) -> Value {
     if let Some(megabytes) = options.memory_mb {
         container["resources"]["limits"]["memory"] = json!(format!("{megabytes}Mi"));
     }
+    container["resources"]["requests"]["cpu"] = json!(request.cpu_count(gpus).to_string());
+    // A limit would throttle a program with many threads, but a quota may demand one.
     if let Some(cpus) = options.cpus {
-        container["resources"]["requests"]["cpu"] = json!(cpus.to_string());
+        container["resources"]["limits"]["cpu"] = json!(cpus.to_string());
     }
     container
 }
 
 /// Returns the Job's manifest. `nodes` holds the labels of the cluster's nodes, which are used to
-/// match `--gpu-model`.
-pub fn job(name: &JobName, request: &JobRequest, nodes: &[Value]) -> Result<Value> {
+/// match `--gpu-model`. `has_secret` says whether a Secret of the Job's name holds the user's values.
+pub fn job(
+    name: &JobName,
+    request: &JobRequest,
+    nodes: &[Value],
+    has_secret: bool,
+) -> Result<Value> {
     let (options, kubernetes) = (&request.options, &request.options.kubernetes);
     let gpus = options.gpus.count()?.unwrap_or(1);
     let gpu_taints = BTreeSet::from(["nvidia.com/gpu", &kubernetes.gpu_resource])
@@ -175,6 +247,10 @@ pub fn job(name: &JobName, request: &JobRequest, nodes: &[Value]) -> Result<Valu
         .map(|it| toleration(&it))
         .collect::<Result<_>>()?;
     let seconds = request.time_limit().as_secs().max(1);
+    let user = match kubernetes.user {
+        PodUser::Any => None,
+        PodUser::Id(id) => Some(id),
+    };
     let pod = json!({
         "restartPolicy": "Never",
         // The time limit is set on the pod, where it does not count time in the queue. The Job's
@@ -183,8 +259,8 @@ pub fn job(name: &JobName, request: &JobRequest, nodes: &[Value]) -> Result<Valu
         "terminationGracePeriodSeconds": STOP_GRACE_SECONDS,
         "securityContext": {
             "runAsNonRoot": true,
-            "runAsUser": NOBODY,
-            "runAsGroup": NOBODY,
+            "runAsUser": user,
+            "runAsGroup": user,
             "seccompProfile": { "type": "RuntimeDefault" }
         },
         "serviceAccountName": kubernetes.service_account,
@@ -201,9 +277,10 @@ pub fn job(name: &JobName, request: &JobRequest, nodes: &[Value]) -> Result<Valu
             { "name": "shm", "emptyDir": { "medium": "Memory" } },
             { "name": "tmp", "emptyDir": {} }
         ],
-        "containers": [container(request, gpus)],
+        "containers": [container(request, gpus, has_secret.then_some(name))],
     });
-    let labels = json!({ MANAGED_BY_LABEL.0: MANAGED_BY_LABEL.1 });
+    let mut labels = Value::from_iter(kubernetes.job_labels.clone());
+    labels[MANAGED_BY_LABEL.0] = json!(MANAGED_BY_LABEL.1);
     let annotations = json!({
         "karpenter.sh/do-not-disrupt": "true",
         "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
@@ -232,7 +309,6 @@ mod tests {
     use crate::image::name::ImageName;
     use crate::places::{JobOptions, JobPurpose};
     use bench_core::model::{RunSpec, SideOrder, Vars};
-    use bench_core::store;
 
     #[test]
     fn an_image_whose_labels_could_not_be_read_gets_every_option() {
@@ -248,7 +324,7 @@ mod tests {
             options: JobOptions::default(),
             purpose: JobPurpose::SingleRun,
         };
-        let arguments = &container(&request, 0)["args"];
+        let arguments = &container(&request, 0, None)["args"];
         assert_eq!(arguments[0], "--spec");
         let sent = store::spec::decode(arguments[1].as_str().unwrap()).unwrap();
         assert_eq!(sent, request.spec);

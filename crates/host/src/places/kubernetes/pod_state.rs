@@ -7,8 +7,9 @@ use bench_core::{regex, text};
 use serde_json::Value;
 use std::time::Duration;
 
-/// How long an autoscaler gets to announce a new node for a pod that fits no existing one.
-const AUTOSCALER_GRACE: Duration = Duration::from_secs(20);
+/// How long an autoscaler gets to announce a new node for a pod that fits no existing one. Cluster
+/// Autoscaler ignores a GPU's pod for 30 s, and may then need several passes.
+const AUTOSCALER_GRACE: Duration = Duration::from_secs(180);
 /// How long to tolerate an error that may be transient, such as a failed pull.
 const TRANSIENT_ERROR_GRACE: Duration = Duration::from_secs(45);
 
@@ -122,7 +123,14 @@ pub fn from_waiting_pod(pod: &Value, events: &[Value], has_queue_timeout: bool) 
         }
         let advice = "no node would do even if it were free; check --gpus, --gpu-model, --gpu-resource, --cpus, --memory, --node-selector and --toleration, \
             or wait for one with --queue-timeout";
-        return stuck(unscheduled, advice, AUTOSCALER_GRACE);
+        return PodState::Stuck {
+            cause: format!(
+                "no node fits, unless an autoscaler adds one: {}",
+                reason_and_message(unscheduled)
+            ),
+            advice,
+            grace: AUTOSCALER_GRACE,
+        };
     }
     match str_or_empty(&waiting["reason"]) {
         "ErrImagePull" | "ImagePullBackOff" => {
@@ -138,6 +146,16 @@ pub fn from_waiting_pod(pod: &Value, events: &[Value], has_queue_timeout: bool) 
                 } else {
                     TRANSIENT_ERROR_GRACE
                 },
+            )
+        }
+        // The Job's Secret is created just after the Job, so the node may have looked too early.
+        "CreateContainerConfigError"
+            if str_or_empty(&waiting["message"]).starts_with("secret ") =>
+        {
+            stuck(
+                waiting,
+                "check what removes Secrets there",
+                TRANSIENT_ERROR_GRACE,
             )
         }
         "InvalidImageName" | "ErrImageNeverPull" | "CreateContainerConfigError" => {
@@ -169,7 +187,15 @@ pub fn from_job_events(events: &[Value]) -> PodState {
     {
         return PodState::Waiting(reason_and_message(event));
     }
-    let advice = "the namespace does not allow this pod; check --gpus, --cpus, --memory, --service-account and --runtime-class";
+    let advice = if regex!(r"must specify .*(limits|requests)\.|(cpu|memory) limit")
+        .is_match(message)
+    {
+        "the namespace wants the pod's limits stated; give --cpus and, if it names memory, --memory"
+    } else if regex!(r"security context constraint|runAsUser").is_match(message) {
+        "the namespace chooses its pods' users; pass --pod-user any"
+    } else {
+        "the namespace does not allow this pod; check --gpus, --cpus, --memory, --service-account and --runtime-class"
+    };
     PodState::Stuck {
         cause: reason_and_message(event),
         advice,
@@ -214,6 +240,16 @@ mod tests {
         assert_eq!(
             [quota(1, 2), quota(3, 1), quota(3, 0)],
             [true, false, false]
+        );
+    }
+
+    #[test]
+    fn openshifts_refusal_of_our_user_names_the_option() {
+        let message =
+            "pods \"x\" is forbidden: unable to validate against any security context constraint";
+        let state = from_job_events(&[json!({ "reason": "FailedCreate", "message": message })]);
+        assert!(
+            matches!(state, PodState::Stuck { advice, .. } if advice.contains("--pod-user any"))
         );
     }
 

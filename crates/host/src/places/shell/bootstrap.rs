@@ -17,6 +17,9 @@ use std::time::Duration;
 pub const CACHE_FOLDERS: &str =
     r#""${XDG_CACHE_HOME:-$HOME/.cache}/bench/received" "${TMPDIR:-/tmp}/bench-received-$(id -u)""#;
 
+/// Where GKE mounts NVIDIA's driver. It leaves it to the pod to look there.
+const MOUNTED_DRIVER: &str = "/usr/local/nvidia/lib64";
+
 /// The bench executable that is sent to a remote machine to act as the runner.
 pub struct RunnerBinary {
     pub bytes: Vec<u8>,
@@ -71,7 +74,8 @@ pub fn script(
         .unwrap_or_default();
     Secret::new(format!(
         r#"{{
-{exports}for store in {CACHE_FOLDERS}; do
+{exports}[ ! -d {MOUNTED_DRIVER} ] || export LD_LIBRARY_PATH="${{LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}}{MOUNTED_DRIVER}"
+for store in {CACHE_FOLDERS}; do
     (umask 077; mkdir -p "$store/files") 2>/dev/null && [ -O "$store" ] && [ -w "$store/files" ] && break
     store=
 done

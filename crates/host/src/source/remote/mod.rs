@@ -99,3 +99,30 @@ impl GitRemote {
             .with_context(|| format!("cannot fetch {}", self.url))
     }
 }
+
+/// Whether the https address `url` hands out `commits` to a git that has an empty home folder, and so
+/// no login. Of the environment, it gets only the proxies and the certificates.
+pub fn anonymous_fetch(url: &str, commits: &[Oid]) -> Result<bool> {
+    let home = tempfile::tempdir()?;
+    Repository::init_bare(home.path())?;
+    let is_kept =
+        bench_core::regex!(r"^(PATH|GIT_EXEC_PATH|GIT_SSL_CA\w+|SSL_CERT_\w+|(?i:\w*_proxy))$");
+    let kept = std::env::vars_os().filter(|(name, _)| is_kept.is_match(&name.to_string_lossy()));
+    let mut git = process::git_command();
+    git.env_clear()
+        .envs(kept)
+        .env("HOME", home.path())
+        .current_dir(home.path());
+    git.envs([("GIT_CONFIG_NOSYSTEM", "1"), ("GIT_TERMINAL_PROMPT", "0")]);
+    // The commits alone are proof enough, so their files and ancestors are not downloaded.
+    git.args(["-c", &format!("remote.forge.url={url}"), "--git-dir=."]);
+    git.args([
+        "fetch",
+        "--depth=1",
+        "--filter=tree:0",
+        "--no-tags",
+        "forge",
+    ]);
+    git.args(commits.iter().map(Oid::to_string));
+    Ok(process::run(git)?.succeeded)
+}

@@ -19,6 +19,8 @@ struct CriterionScanner {
     previous_line: String,
     /// The name of the current benchmark, to which a following throughput line belongs.
     name: String,
+    /// Whether it has had one. A benchmark that counts elements and bytes prints two, in that order.
+    has_throughput: bool,
 }
 
 impl HarnessScanner for CriterionScanner {
@@ -38,6 +40,7 @@ impl HarnessScanner for CriterionScanner {
         };
         let value = HarnessValue::Printed(&estimate[3], "");
         if &estimate[2] == DEFAULT_COLUMN {
+            self.has_throughput = false;
             let previous_line = std::mem::take(&mut self.previous_line);
             self.name = if estimate[1].is_empty() {
                 previous_line
@@ -48,16 +51,18 @@ impl HarnessScanner for CriterionScanner {
                 .new_row(&self.name, DEFAULT_COLUMN)
                 .put(DEFAULT_COLUMN, value);
         } else {
+            let column = match std::mem::replace(&mut self.has_throughput, true) {
+                false => "thrpt",
+                true => "thrpt_bytes",
+            };
             sheet
                 .continue_row(&self.name, DEFAULT_COLUMN)
-                .put("thrpt", value);
+                .put(column, value);
         }
     }
 
-    fn scan_document(&mut self, json: &str, sheet: &mut ResultSheet) {
-        let Ok(estimates) = serde_json::from_str::<CriterionEstimates>(json) else {
-            return;
-        };
+    fn scan_document(&mut self, json: &str, sheet: &mut ResultSheet) -> serde_json::Result<()> {
+        let estimates: CriterionEstimates = serde_json::from_str(json)?;
         sheet.set_current_line(&estimates.id);
         let mut row = sheet.new_row(&estimates.id, DEFAULT_COLUMN);
         let typical = estimates.slope.as_ref().unwrap_or(&estimates.mean);
@@ -74,6 +79,7 @@ impl HarnessScanner for CriterionScanner {
                 ),
             );
         }
+        Ok(())
     }
 }
 

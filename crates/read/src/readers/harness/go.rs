@@ -70,10 +70,8 @@ impl HarnessScanner for GoScanner {
         }
     }
 
-    fn scan_document(&mut self, json: &str, sheet: &mut ResultSheet) {
-        let Ok(GoTestEvent { output }) = serde_json::from_str(json) else {
-            return;
-        };
+    fn scan_document(&mut self, json: &str, sheet: &mut ResultSheet) -> serde_json::Result<()> {
+        let GoTestEvent { output } = serde_json::from_str(json)?;
         self.partial_line += &output;
         if output.ends_with('\n') {
             for line in std::mem::take(&mut self.partial_line).lines() {
@@ -81,6 +79,7 @@ impl HarnessScanner for GoScanner {
                 self.scan_line(line, sheet);
             }
         }
+        Ok(())
     }
 
     /// Removes a suffix such as `-8` if all names share it, since it is then GOMAXPROCS. The suffix

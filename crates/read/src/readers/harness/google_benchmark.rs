@@ -79,10 +79,8 @@ impl HarnessScanner for GoogleBenchmarkScanner {
         }
     }
 
-    fn scan_document(&mut self, json: &str, sheet: &mut ResultSheet) {
-        let Ok(document) = serde_json::from_str::<GoogleBenchmarkDocument>(json) else {
-            return;
-        };
+    fn scan_document(&mut self, json: &str, sheet: &mut ResultSheet) -> serde_json::Result<()> {
+        let document: GoogleBenchmarkDocument = serde_json::from_str(json)?;
         sheet.enter_scope(
             document
                 .context
@@ -130,6 +128,7 @@ impl HarnessScanner for GoogleBenchmarkScanner {
                 }
             }
         }
+        Ok(())
     }
 
     /// Writes the pending rows to `sheet`. A benchmark's repetitions are used if they were printed,

@@ -59,10 +59,8 @@ impl HarnessScanner for HyperfineScanner {
         }
     }
 
-    fn scan_document(&mut self, json: &str, sheet: &mut ResultSheet) {
-        let Ok(document) = serde_json::from_str::<HyperfineDocument>(json) else {
-            return;
-        };
+    fn scan_document(&mut self, json: &str, sheet: &mut ResultSheet) -> serde_json::Result<()> {
+        let document: HyperfineDocument = serde_json::from_str(json)?;
         // Some versions write all the results so far after each command.
         *sheet = sheet.empty_copy();
         self.commands_and_parameters.clear();
@@ -87,6 +85,7 @@ impl HarnessScanner for HyperfineScanner {
             self.commands_and_parameters
                 .push((result.command, format!("{:?}", result.parameters)));
         }
+        Ok(())
     }
 
     /// Gives each row an alias, so that rows are paired by their parameters even if the sides'

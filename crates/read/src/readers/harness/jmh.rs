@@ -6,20 +6,31 @@ use super::sheet::{HarnessValue, ResultSheet};
 use bench_core::model::NotRunKind;
 use bench_core::model::units::PrintedNumber;
 use bench_core::regex;
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use serde::Deserialize;
 
 pub const HARNESS: Harness =
     Harness::new::<JmhScanner>("jmh", r"^# JMH version: |^# Benchmark mode: ");
 
 const DEFAULT_COLUMN: &str = "score";
+/// How each mode's announcement begins, and its name in the table.
+const MODES: [(&str, &str); 4] = [
+    ("Throughput", "thrpt"),
+    ("Average", "avgt"),
+    ("Sampling", "sample"),
+    ("Single", "ss"),
+];
 
 /// Parses the text or JSON output of JMH, the Java benchmark harness.
 #[derive(Default)]
 struct JmhScanner {
     /// The names of the results table's parameter columns, or `None` until the table starts.
     parameter_columns: Option<Vec<String>>,
+    /// The benchmarks that were announced, with their packages. The table shortens these names.
+    full_names: IndexSet<String>,
+    /// The running benchmark's name with its parameters, and its mode as the table spells it.
     current_benchmark: String,
+    current_mode: &'static str,
     /// Whether a failure was just announced, in which case the next non-empty line gives the
     /// reason.
     awaits_failure_reason: bool,
@@ -29,6 +40,10 @@ impl HarnessScanner for JmhScanner {
     fn scan_line(&mut self, line: &str, sheet: &mut ResultSheet) {
         if let Some(name) = line.strip_prefix("# Benchmark: ") {
             self.current_benchmark = name.trim().to_owned();
+            self.full_names.insert(self.current_benchmark.clone());
+        } else if let Some(mode) = line.strip_prefix("# Benchmark mode: ") {
+            let known = MODES.iter().find(|it| mode.starts_with(it.0));
+            self.current_mode = known.map_or("", |it| it.1);
         } else if let Some(parameters) = line.strip_prefix("# Parameters: (") {
             let parameters = parameters.trim_end().trim_end_matches(')');
             self.current_benchmark +=
@@ -36,7 +51,8 @@ impl HarnessScanner for JmhScanner {
         } else if line.ends_with("<failure>") && !self.current_benchmark.is_empty() {
             self.awaits_failure_reason = true;
         } else if !line.trim().is_empty() && std::mem::take(&mut self.awaits_failure_reason) {
-            sheet.mark_not_run(&self.current_benchmark, NotRunKind::Failed, line);
+            let name = format!("{} {}", self.current_benchmark, self.current_mode);
+            sheet.mark_not_run(&name, NotRunKind::Failed, line);
         } else if let Some(heading) =
             regex!(r"^Benchmark\b(.*?) Mode +(?:Cnt|Samples) +Score").captures(line)
         {
@@ -47,12 +63,12 @@ impl HarnessScanner for JmhScanner {
                     .collect(),
             );
         } else if let Some(parameters) = &self.parameter_columns {
-            scan_table_row(line, parameters, sheet);
+            scan_table_row(line, parameters, &self.full_names, sheet);
         }
     }
 
-    fn scan_document(&mut self, json: &str, sheet: &mut ResultSheet) {
-        for result in serde_json::from_str::<Vec<JmhResult>>(json).unwrap_or_default() {
+    fn scan_document(&mut self, json: &str, sheet: &mut ResultSheet) -> serde_json::Result<()> {
+        for result in serde_json::from_str::<Vec<JmhResult>>(json)? {
             let parameters = result
                 .params
                 .iter()
@@ -77,12 +93,34 @@ impl HarnessScanner for JmhScanner {
                 );
             }
         }
+        Ok(())
     }
 }
 
-fn scan_table_row(line: &str, parameters: &[String], sheet: &mut ResultSheet) {
+/// Returns the one of `full_names` that the table's `name` stands for. JMH drops the packages that
+/// all benchmarks share, or cuts each to its first letter.
+fn unabridged<'n>(name: &'n str, full_names: &'n IndexSet<String>) -> &'n str {
+    let fits = |full: &&String| {
+        let mut full_parts = full.rsplit('.');
+        name.rsplit('.').enumerate().all(|(index, part)| {
+            let may_be_cut = index > 1 && part.chars().count() == 1;
+            (full_parts.next()).is_some_and(|it| it == part || (may_be_cut && it.starts_with(part)))
+        })
+    };
+    match Vec::from_iter(full_names.iter().filter(fits))[..] {
+        [only] => only,
+        _ => name,
+    }
+}
+
+fn scan_table_row(
+    line: &str,
+    parameters: &[String],
+    full_names: &IndexSet<String>,
+    sheet: &mut ResultSheet,
+) {
     let row = regex!(
-        r"^([^\s:]+)(?::(\S+))? (.*?) *\b(thrpt|avgt|sample|ss) +(?:[0-9]+ +)?(≈ \S+|[0-9][0-9.,]*|NaN)(?: +[±?] +\S+)? +(\S+)\s*$"
+        r"^([^\s:]+)(?::(\S+))? (.*?) *\b(thrpt|avgt|sample|ss) +(?:[0-9]+ +)?(≈ \S+|\? (?:0|10\?+)|[0-9][0-9.,]*|NaN)(?: +[±?] +\S+)? +(\S+)\s*$"
     );
     let Some(row) = row.captures(line) else {
         return;
@@ -93,10 +131,15 @@ fn scan_table_row(line: &str, parameters: &[String], sheet: &mut ResultSheet) {
         .map(String::as_str)
         .zip(values)
         .filter(|(_, value)| *value != "N/A");
-    let name = full_name(&row[1], parameters, &row[4]);
+    let name = full_name(unabridged(&row[1], full_names), parameters, &row[4]);
     // JMH never groups digits, so a comma is the locale's decimal mark.
     let score = row[5].replace(',', ".");
-    let value = match score.strip_prefix("≈ ") {
+    // Without a UTF-8 locale, Java prints `?` for `≈` and for each character of an exponent.
+    let value = match score.strip_prefix("≈ ").or(score.strip_prefix("? ")) {
+        Some(rough) if rough.ends_with('?') => HarnessValue::Unreadable(
+            "the score is so small that JMH gives only its exponent, which this locale turns into \
+             `?`; pass `-rf json` to JMH and read that `file`, or a smaller time unit, as in `-tu ns`",
+        ),
         Some(rough) => HarnessValue::Rounded(parse_order_of_magnitude(rough), &row[6]),
         None => HarnessValue::Printed(&score, &row[6]),
     };

@@ -46,27 +46,26 @@ impl HarnessScanner for LibtestScanner {
         }
     }
 
-    fn scan_document(&mut self, json: &str, sheet: &mut ResultSheet) {
-        if let Ok(LibtestEvent::Bench {
+    fn scan_document(&mut self, json: &str, sheet: &mut ResultSheet) -> serde_json::Result<()> {
+        let LibtestEvent::Bench {
             name,
             median,
             mib_per_second,
-        }) = serde_json::from_str(json)
-        {
-            sheet.set_current_line(json);
-            let mut row = sheet.new_row(&name, DEFAULT_COLUMN);
+        } = serde_json::from_str(json)?;
+        sheet.set_current_line(json);
+        let mut row = sheet.new_row(&name, DEFAULT_COLUMN);
+        row.put(
+            DEFAULT_COLUMN,
+            HarnessValue::Printed(&median.to_string(), DEFAULT_COLUMN),
+        );
+        if let Some(rate) = mib_per_second {
+            // Despite its name, this field holds the same MB/s value as the text output.
             row.put(
-                DEFAULT_COLUMN,
-                HarnessValue::Printed(&median.to_string(), DEFAULT_COLUMN),
+                RATE_COLUMN,
+                HarnessValue::Printed(&rate.to_string(), RATE_COLUMN),
             );
-            if let Some(rate) = mib_per_second {
-                // Despite its name, this field holds the same MB/s value as the text output.
-                row.put(
-                    RATE_COLUMN,
-                    HarnessValue::Printed(&rate.to_string(), RATE_COLUMN),
-                );
-            }
         }
+        Ok(())
     }
 }
 

@@ -1,17 +1,23 @@
 //! Parses the output of llama.cpp's llama-bench, as Markdown, JSON, JSON lines or CSV. A row is
 //! named after its test and the settings that differ between rows.
 
-use super::scanner::{Harness, HarnessScanner, markdown_cells};
+use super::scanner::{Harness, HarnessScanner, csv_fields, markdown_cells, uneven_csv_cause};
 use super::sheet::{HarnessValue, ResultSheet};
 use bench_core::regex;
 use indexmap::{IndexMap, IndexSet};
 use serde_json::Value;
 
-pub const HARNESS: Harness =
-    Harness::new::<LlamaBenchScanner>("llama-bench", r"\| +t/s \||build_commit");
+pub const HARNESS: Harness = Harness {
+    advice_if_printed: Some((
+        r"\| +t/s \|",
+        "llama-bench's Markdown does not show a fall-back to the CPU; add `-o jsonl` to the command",
+    )),
+    ..Harness::new::<LlamaBenchScanner>("llama-bench", r"\| +t/s \||build_commit")
+};
 
 const DEFAULT_COLUMN: &str = "avg_ts";
-/// The fields that name the backend and devices. They reveal a launch that fell back to the CPU.
+/// The fields that name the backends and devices. Only `gpu_info` reveals a launch that fell back to
+/// the CPU, since a backend is listed even if it found no device.
 const DEVICE_FIELDS: [&str; 3] = ["backend", "backends", "gpu_info"];
 
 /// The settings and results of one llama-bench test, as text, keyed by field name.
@@ -27,31 +33,34 @@ struct LlamaBenchScanner {
 }
 
 impl HarnessScanner for LlamaBenchScanner {
-    fn scan_line(&mut self, line: &str, _sheet: &mut ResultSheet) {
+    fn scan_line(&mut self, line: &str, sheet: &mut ResultSheet) {
+        let is_in_csv = self.headings.iter().any(|it| it == DEFAULT_COLUMN);
         let cells = match markdown_cells(line) {
-            Some(cells) => cells,
-            None if line.starts_with("build_commit,") => line.trim().split(',').collect(),
-            None if line.starts_with('"') => line.trim().trim_matches('"').split("\",\"").collect(),
+            Some(cells) => cells.into_iter().map(String::from).collect(),
+            None if is_in_csv || line.contains("build_commit") => csv_fields(line),
             None => return,
         };
-        if cells.contains(&DEFAULT_COLUMN) || (cells.contains(&"test") && cells.contains(&"t/s")) {
-            self.headings = cells.into_iter().map(String::from).collect();
-        } else if cells.len() == self.headings.len() && !cells[0].starts_with("---") {
-            let fields = self
-                .headings
+        let has = |name: &str| cells.iter().any(|it| it == name);
+        if has(DEFAULT_COLUMN) || (has("test") && has("t/s")) {
+            self.headings = cells;
+        } else if cells.len() == self.headings.len() {
+            if cells
                 .iter()
-                .cloned()
-                .zip(cells.into_iter().map(String::from));
-            self.tests_and_lines
-                .push((fields.collect(), line.to_owned()));
+                .any(|it| !it.trim_matches(['-', ':']).is_empty())
+            {
+                let fields = self.headings.iter().cloned().zip(cells);
+                self.tests_and_lines
+                    .push((fields.collect(), line.to_owned()));
+            }
+        } else if is_in_csv && line.starts_with('"') {
+            sheet.fail(uneven_csv_cause(cells.len(), self.headings.len()));
         }
     }
 
-    fn scan_document(&mut self, json: &str, _sheet: &mut ResultSheet) {
-        let tests = match serde_json::from_str(json) {
-            Ok(Value::Array(tests)) => tests,
-            Ok(test) => vec![test],
-            Err(_) => return,
+    fn scan_document(&mut self, json: &str, _sheet: &mut ResultSheet) -> serde_json::Result<()> {
+        let tests = match serde_json::from_str(json)? {
+            Value::Array(tests) => tests,
+            test => vec![test],
         };
         for test in tests
             .iter()
@@ -70,6 +79,7 @@ impl HarnessScanner for LlamaBenchScanner {
             let line = format!("{}: {}", test_name(&fields), fields[DEFAULT_COLUMN]);
             self.tests_and_lines.push((fields, line));
         }
+        Ok(())
     }
 
     fn flush(&mut self, sheet: &mut ResultSheet) {

@@ -43,7 +43,8 @@ impl<'r> HarnessMetricReader<'r> {
     }
 
     pub fn finish(self, values: &mut LaunchValues) -> Result<(), LaunchError> {
-        self.selection.add_rows(self.parser.finish(), values)
+        let sheet = self.parser.finish().map_err(LaunchError::failed)?;
+        self.selection.add_rows(sheet, values)
     }
 }
 

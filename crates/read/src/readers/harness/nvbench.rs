@@ -61,10 +61,8 @@ impl HarnessScanner for NvbenchScanner {
         }
     }
 
-    fn scan_document(&mut self, json: &str, sheet: &mut ResultSheet) {
-        let Ok(document) = serde_json::from_str::<NvbenchDocument>(json) else {
-            return;
-        };
+    fn scan_document(&mut self, json: &str, sheet: &mut ResultSheet) -> serde_json::Result<()> {
+        let document: NvbenchDocument = serde_json::from_str(json)?;
         for benchmark in document.benchmarks {
             for state in benchmark.states.into_iter().flatten() {
                 let name = format!("{} {}", benchmark.name, state.name);
@@ -82,6 +80,7 @@ impl HarnessScanner for NvbenchScanner {
                 }
             }
         }
+        Ok(())
     }
 }
 

@@ -60,10 +60,8 @@ impl HarnessScanner for PytestBenchmarkScanner {
         }
     }
 
-    fn scan_document(&mut self, json: &str, sheet: &mut ResultSheet) {
-        let Ok(document) = serde_json::from_str::<PytestBenchmarkDocument>(json) else {
-            return;
-        };
+    fn scan_document(&mut self, json: &str, sheet: &mut ResultSheet) -> serde_json::Result<()> {
+        let document: PytestBenchmarkDocument = serde_json::from_str(json)?;
         for PytestBenchmarkResult { fullname, stats } in document.benchmarks {
             sheet.set_current_line(&fullname);
             let mut row = sheet.new_row(&fullname, TIME_COLUMNS[0]);
@@ -79,6 +77,7 @@ impl HarnessScanner for PytestBenchmarkScanner {
                 }
             }
         }
+        Ok(())
     }
 }
 

@@ -3,7 +3,7 @@
 //! the output is parsed both ways at once.
 
 use super::sheet::ResultSheet;
-use crate::readers::json_documents::JsonDocumentFinder;
+use crate::readers::json_documents::{JsonDocumentFinder, broken_json_cause};
 
 /// A function that takes benchmark names, and returns the environment variable (name and value)
 /// that makes a harness run only those benchmarks.
@@ -21,6 +21,8 @@ pub struct Harness {
     pub extra_column_metric_names: &'static [(&'static str, &'static str)],
     /// Advice for the user on making the harness print distinct names, when two rows share one.
     pub duplicate_name_advice: &'static str,
+    /// A pattern for a line of output, and what `bench init` advises if it sees one.
+    pub advice_if_printed: Option<(&'static str, &'static str)>,
     pub row_filter: Option<HarnessRowFilter>,
     pub new_scanner: fn() -> Box<dyn HarnessScanner>,
 }
@@ -30,9 +32,11 @@ pub struct Harness {
 pub trait HarnessScanner {
     fn scan_line(&mut self, line: &str, sheet: &mut ResultSheet);
 
-    /// Parses a JSON document found in the output. It may not be the harness's own, in which case
-    /// it must be ignored.
-    fn scan_document(&mut self, _json: &str, _sheet: &mut ResultSheet) {}
+    /// Parses a JSON document found in the output. It may not be the harness's own, so an error is
+    /// reported only if that explains why there are no results.
+    fn scan_document(&mut self, _json: &str, _sheet: &mut ResultSheet) -> serde_json::Result<()> {
+        Ok(())
+    }
 
     /// Writes any results that are still buffered to `sheet`. It is called at the end of the
     /// output.
@@ -49,6 +53,7 @@ impl Harness {
             opening_pattern,
             extra_column_metric_names: &[],
             duplicate_name_advice: "give them different names",
+            advice_if_printed: None,
             row_filter: None,
             new_scanner: || Box::new(S::default()),
         }
@@ -56,7 +61,7 @@ impl Harness {
 
     pub fn has_rows_in<'l>(&self, mut lines: impl Iterator<Item = &'l str>) -> bool {
         let mut parser = HarnessOutputParser::new(self, None);
-        lines.any(|line| parser.read_line(line) == Ok(true)) || !parser.finish().is_empty()
+        lines.any(|line| parser.read_line(line) == Ok(true)) || !parser.results().is_empty()
     }
 }
 
@@ -66,6 +71,8 @@ pub struct HarnessOutputParser {
     text: (Box<dyn HarnessScanner>, ResultSheet),
     json: (Box<dyn HarnessScanner>, ResultSheet),
     documents: JsonDocumentFinder,
+    /// The errors of the first document that was no JSON, and of the first that had another layout.
+    json_errors: [Option<serde_json::Error>; 2],
 }
 
 impl HarnessOutputParser {
@@ -75,22 +82,46 @@ impl HarnessOutputParser {
             text: new_scanner_and_sheet(),
             json: new_scanner_and_sheet(),
             documents: JsonDocumentFinder::default(),
+            json_errors: [None, None],
         }
     }
 
     /// Reads one line of output. Returns whether any result, or any error, has been found so far.
     pub fn read_line(&mut self, line: &str) -> Result<bool, String> {
-        let (scanner, sheet) = &mut self.text;
-        sheet.set_current_line(line);
-        scanner.scan_line(line, sheet);
+        // No table ends at a blank line, which a launch's output never passes on either.
+        if !line.trim().is_empty() {
+            let (scanner, sheet) = &mut self.text;
+            sheet.set_current_line(line);
+            scanner.scan_line(line, sheet);
+        }
         if let Some(document) = self.documents.push_line(line)? {
             let (scanner, sheet) = &mut self.json;
-            scanner.scan_document(&document, sheet);
+            if let Err(error) = scanner.scan_document(&document, sheet) {
+                self.json_errors[usize::from(error.is_data())].get_or_insert(error);
+            }
         }
         Ok(!self.text.1.is_empty() || !self.json.1.is_empty())
     }
 
-    pub fn finish(mut self) -> ResultSheet {
+    /// Returns the results, or says what was wrong with the JSON that should have held them.
+    pub fn finish(mut self) -> Result<ResultSheet, String> {
+        let [broken, of_another_layout] = std::mem::take(&mut self.json_errors);
+        let broken = broken.or(std::mem::take(&mut self.documents).into_error());
+        let has_text_rows = !self.text.1.is_empty();
+        let has_json_rows = !self.json.1.is_empty();
+        let sheet = self.results();
+        match (broken, of_another_layout) {
+            (Some(error), _) if sheet.is_empty() || (has_json_rows && !has_text_rows) => {
+                Err(broken_json_cause(&error))
+            }
+            (_, Some(error)) if sheet.is_empty() => Err(format!(
+                "printed no result, and its JSON is not what this `format` writes ({error})"
+            )),
+            _ => Ok(sheet),
+        }
+    }
+
+    fn results(mut self) -> ResultSheet {
         for (scanner, sheet) in [&mut self.text, &mut self.json] {
             scanner.flush(sheet);
         }
@@ -118,4 +149,20 @@ pub fn track_cargo_binary(line: &str, sheet: &mut ResultSheet) {
 pub fn markdown_cells(line: &str) -> Option<Vec<&str>> {
     let inside = line.trim().strip_prefix('|')?.strip_suffix('|')?;
     Some(inside.split('|').map(str::trim).collect())
+}
+
+/// Splits one line of CSV into its fields.
+pub fn csv_fields(line: &str) -> Vec<String> {
+    let mut builder = csv::ReaderBuilder::new();
+    builder.has_headers(false).trim(csv::Trim::All);
+    let record = builder.from_reader(line.as_bytes()).into_records().next();
+    record
+        .into_iter()
+        .flatten()
+        .flat_map(|it| Vec::from_iter(it.iter().map(String::from)))
+        .collect()
+}
+
+pub fn uneven_csv_cause(fields: usize, headings: usize) -> String {
+    format!("gave a CSV row of {fields} fields under {headings} headings; is it cut short?")
 }

@@ -23,6 +23,8 @@ pub enum HarnessValue<'a> {
     Rounded(PrintedNumber, &'a str),
     /// A number at full precision, as from JSON.
     Exact(f64, &'a str),
+    /// A figure that was garbled, with the cause and the fix.
+    Unreadable(&'static str),
 }
 
 /// One benchmark's results in a harness's output, limited to the column that is being read.
@@ -227,6 +229,7 @@ impl ResultSheet {
                     None => return Ok(None),
                 }
             }
+            HarnessValue::Unreadable(cause) => return Err(cause.to_owned()),
             HarnessValue::Rounded(number, unit) => (number, unit.to_owned()),
             HarnessValue::Exact(value, unit) => (
                 PrintedNumber {

@@ -2,7 +2,7 @@
 //! file that it saves. Each value in the table becomes a row, named after the plot, the x values
 //! and the plotted line.
 
-use super::scanner::{Harness, HarnessScanner};
+use super::scanner::{Harness, HarnessScanner, csv_fields, uneven_csv_cause};
 use super::sheet::{HarnessValue, ResultSheet};
 use bench_core::model::BetterDirection;
 use bench_core::model::units::{self, PrintedNumber, Unit};
@@ -37,17 +37,21 @@ struct TritonTable {
 impl HarnessScanner for TritonScanner {
     fn scan_line(&mut self, line: &str, sheet: &mut ResultSheet) {
         self.line_count += 1;
-        if let Some(table) = &mut self.table {
-            if table.is_continued_by(line) {
-                table.rows.push(line.to_owned());
-            } else if line.starts_with("..") {
-                reject_truncated_table(sheet);
-            } else {
-                self.flush(sheet);
+        match &mut self.table {
+            Some(table) if table.is_csv => table.add_csv_row(line, sheet),
+            Some(table) if table.is_continued_by(line, &self.previous_lines[1]) => {
+                table.rows.push(line.to_owned())
             }
-        }
-        if self.table.is_none() {
-            self.table = self.table_started_by(line);
+            Some(table) if line.starts_with("..") && table.ends_with(&self.previous_lines[1]) => {
+                reject_truncated_table(sheet)
+            }
+            // Other output may interrupt a table, so only the next one ends it.
+            _ => {
+                if let Some(table) = self.table_started_by(line) {
+                    self.flush(sheet);
+                    self.table = Some(table);
+                }
+            }
         }
         self.previous_lines.swap(0, 1);
         line.clone_into(&mut self.previous_lines[1]);
@@ -77,9 +81,10 @@ impl TritonScanner {
         // In a saved CSV, the x values are whole numbers written with as many decimals as the
         // results.
         let is_csv = self.line_count == 2
-            && regex!(r"^[A-Za-z_]\w*,").is_match(heading)
-            && (regex!(r"^[0-9]+\.0+,").is_match(line) || regex!(r" \(.*\)$").is_match(heading))
-            && heading.split(',').count() == line.split(',').count();
+            && regex!(r#"^"?[A-Za-z_]\w*"?,"#).is_match(heading)
+            && (regex!(r#"^"?[0-9]+\.0+"?,"#).is_match(line)
+                || regex!(r#" \(.*\)"?$"#).is_match(heading))
+            && csv_fields(heading).len() == csv_fields(line).len();
         let plot = match title.trim_end().strip_suffix(':') {
             _ if is_csv => "",
             Some(plot) if line.starts_with("0 ") && regex!(r"^  +[A-Za-z_]").is_match(heading) => {
@@ -97,12 +102,26 @@ impl TritonScanner {
 }
 
 impl TritonTable {
-    fn is_continued_by(&self, line: &str) -> bool {
-        if self.is_csv {
-            return line.split(',').count() == self.heading.split(',').count();
+    fn ends_with(&self, line: &str) -> bool {
+        self.rows.last().is_some_and(|it| it == line)
+    }
+
+    /// Whether `line` has the next index. After other output it must also be as wide as the heading.
+    fn is_continued_by(&self, line: &str, previous_line: &str) -> bool {
+        let index = line.split_once(' ').and_then(|it| it.0.parse().ok());
+        index == Some(self.rows.len())
+            && (self.ends_with(previous_line) || line.len() == self.rows[0].len())
+    }
+
+    fn add_csv_row(&mut self, line: &str, sheet: &mut ResultSheet) {
+        let [fields, headings] = [line, &self.heading].map(csv_fields);
+        if fields.iter().all(String::is_empty) || fields == headings {
+            return;
         }
-        line.split_once(' ')
-            .is_some_and(|(index, _)| index.parse() == Ok(self.rows.len()))
+        match fields.len() == headings.len() {
+            true => self.rows.push(line.to_owned()),
+            false => sheet.fail(uneven_csv_cause(fields.len(), headings.len())),
+        }
     }
 
     /// Splits the table into its headings and each row's cells, leaving out pandas' index column.
@@ -111,11 +130,8 @@ impl TritonTable {
             cells.map(|it| it.trim().to_owned()).collect::<Vec<_>>()
         };
         if self.is_csv {
-            let mut lines = [&self.heading]
-                .into_iter()
-                .chain(&self.rows)
-                .map(|line| owned(&mut line.split(',')));
-            return Some((lines.next()?, lines.collect()));
+            let rows = self.rows.iter().map(|row| csv_fields(row));
+            return Some((csv_fields(&self.heading), rows.collect()));
         }
         let headings = owned(&mut regex!("  +").split(self.heading.trim()));
         let rows: Vec<_> = self

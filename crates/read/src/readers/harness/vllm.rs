@@ -69,9 +69,9 @@ impl HarnessScanner for VllmScanner {
         }
     }
 
-    fn scan_document(&mut self, json: &str, sheet: &mut ResultSheet) {
-        let Ok(Value::Object(fields)) = serde_json::from_str(json) else {
-            return;
+    fn scan_document(&mut self, json: &str, sheet: &mut ResultSheet) -> serde_json::Result<()> {
+        let Value::Object(fields) = serde_json::from_str(json)? else {
+            return Ok(());
         };
         let identifying_keys = [
             ["completed", "request_throughput"],
@@ -94,6 +94,7 @@ impl HarnessScanner for VllmScanner {
             self.result = fields.into_iter().filter_map(number).collect();
             self.flush(sheet);
         }
+        Ok(())
     }
 
     fn flush(&mut self, sheet: &mut ResultSheet) {

@@ -13,13 +13,17 @@ use std::ptr::{null, null_mut};
 type Handle = *mut c_void;
 /// The most platforms or devices that a loader is asked to list.
 const MAX_HANDLES: usize = 32;
+/// Starts each line on which the child names a CUDA device.
+const UUID_MARK: &str = "uuid ";
 
-/// Fails unless `api` can see a GPU. The check runs in a child process, so that the driver is never
-/// loaded into bench and bench never keeps the card open.
-pub async fn require(api: GpuApi) -> Result<()> {
+/// Fails unless `api` can see a GPU with these `variables`. For CUDA it returns the UUIDs of the
+/// devices, in CUDA's order. The check runs in a child process, so that the driver is never loaded
+/// into bench and bench never keeps the card open.
+pub async fn require(api: GpuApi, variables: &[(&str, String)]) -> Result<Vec<String>> {
     let mut child = tokio::process::Command::new(std::env::current_exe()?);
     let output = child
         .args(["check-gpu", &api.to_string()])
+        .envs(variables.iter().cloned())
         .kill_on_drop(true)
         .output()
         .await
@@ -36,7 +40,9 @@ pub async fn require(api: GpuApi) -> Result<()> {
             docker_advice
         }
     );
-    Ok(())
+    let printed = text::decode(&output.stdout);
+    let uuids = printed.lines().filter_map(|it| it.strip_prefix(UUID_MARK));
+    Ok(uuids.map(String::from).collect())
 }
 
 /// The error when the check before a run finds no usable GPU.
@@ -122,6 +128,18 @@ fn check_cuda() -> Result<()> {
             "the CUDA driver does not start (error {status})"
         );
         driver.get::<unsafe extern "C" fn(*mut i32) -> i32>(b"cuDeviceGetCount")?(&mut count);
+        // This version names a MIG slice itself, and not its card. Drivers before 470 lack it.
+        let get_uuid =
+            driver.get::<unsafe extern "C" fn(&mut [u8; 16], i32) -> i32>(b"cuDeviceGetUuid_v2");
+        for device in 0..count {
+            let mut bytes = [0; 16];
+            if get_uuid
+                .as_ref()
+                .is_ok_and(|get| get(&mut bytes, device) == 0)
+            {
+                console::print_line(&format!("{UUID_MARK}{}", uuid::Uuid::from_bytes(bytes)));
+            }
+        }
     }
     ensure!(count > 0, "the CUDA driver sees no GPU");
     Ok(())

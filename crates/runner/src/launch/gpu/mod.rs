@@ -2,31 +2,32 @@
 //! another bench process is using it. Nothing here changes a card's settings.
 
 pub mod check;
+pub mod selection;
 pub mod telemetry;
 
-use std::fs::File;
+use bench_core::text;
+use std::fs::{File, TryLockError};
+use telemetry::GpuTelemetry;
 
-/// An advisory file lock that tells other bench processes that this machine's GPUs are in use,
-/// until it is dropped.
+/// Advisory file locks that tell other bench processes which GPUs are in use, until this is dropped.
+#[derive(Default)]
 pub struct GpuInUseMarker {
-    _lock_file: Option<File>,
-    /// Whether another bench process was already using the GPUs.
+    lock_files: Vec<File>,
+    /// Whether another bench process was already using one of the GPUs.
     pub was_already_in_use: bool,
 }
 
-/// Marks this machine's GPUs as in use. It never waits for another user, and never fails.
-pub fn mark_in_use() -> GpuInUseMarker {
-    let path = std::env::temp_dir().join("bench-gpu.lock");
-    let Ok(lock_file) = File::open(&path).or_else(|_| File::create_new(&path)) else {
-        return GpuInUseMarker {
-            _lock_file: None,
-            was_already_in_use: false,
-        };
-    };
-    let is_shared = matches!(lock_file.try_lock(), Err(std::fs::TryLockError::WouldBlock));
-    let _ = lock_file.try_lock_shared();
-    GpuInUseMarker {
-        _lock_file: Some(lock_file),
-        was_already_in_use: is_shared,
+/// Marks the GPUs of `telemetry` as in use, or without it the machine's unknown ones. It never waits
+/// for another user, and never fails.
+pub fn mark_in_use(telemetry: Option<&GpuTelemetry>) -> GpuInUseMarker {
+    let mut marker = GpuInUseMarker::default();
+    for uuid in telemetry.map_or(vec![""], GpuTelemetry::uuids) {
+        let path = std::env::temp_dir().join(format!("bench-gpu-{:.16}.lock", text::digest(uuid)));
+        if let Ok(file) = File::open(&path).or_else(|_| File::create_new(&path)) {
+            marker.was_already_in_use |= matches!(file.try_lock(), Err(TryLockError::WouldBlock));
+            let _ = file.try_lock_shared();
+            marker.lock_files.push(file);
+        }
     }
+    marker
 }

@@ -25,8 +25,17 @@ const THROTTLE_NAMES: [(ThrottleReasons, &str); 4] = [
 #[derive(Clone)]
 pub struct GpuTelemetry {
     nvml: Arc<Nvml>,
-    /// The indices of the cards that the program can see.
-    visible_indices: Vec<u32>,
+    /// The cards and slices that the program can see.
+    visible: Vec<VisibleDevice>,
+}
+
+/// A GPU that a program may use, with its UUID.
+#[derive(Debug, Clone, PartialEq)]
+enum VisibleDevice {
+    /// The card with this index in NVML.
+    Card(u32, String),
+    /// A MIG slice. It has few sensors, and those of its card would show other people's work.
+    Slice(String),
 }
 
 /// A background thread that samples the GPU's sensors during a launch. An NVML call can take
@@ -73,49 +82,69 @@ impl SensorMean {
     }
 }
 
-/// Returns the indices of the cards that `visible`, a `CUDA_VISIBLE_DEVICES` list, selects. As in
-/// CUDA, the list ends at the first entry that names no card. If it selects none, as when it names
-/// a MIG slice, all cards are returned.
-fn visible_cards(uuids: &[String], visible: Option<&str>) -> Vec<u32> {
-    let card = |entry: &str| match entry.parse::<usize>() {
-        Ok(index) => (index < uuids.len()).then_some(index),
-        Err(_) => uuids
+/// Returns those of `cards` that `list`, a value of `CUDA_VISIBLE_DEVICES`, selects. As in CUDA, the
+/// list ends at the first entry that names no device.
+fn selected(cards: &[VisibleDevice], list: &str) -> Vec<VisibleDevice> {
+    let device = |entry: &str| match entry.parse::<usize>() {
+        Ok(index) => cards.get(index).cloned(),
+        Err(_) if entry.starts_with("MIG-") => Some(VisibleDevice::Slice(entry.to_owned())),
+        Err(_) => (cards
             .iter()
-            .position(|uuid| entry.starts_with("GPU-") && uuid.starts_with(entry)),
+            .find(|it| entry.starts_with("GPU-") && it.uuid().starts_with(entry)))
+        .cloned(),
     };
-    let entries = visible.unwrap_or_default().split(',').map(str::trim);
-    let named: Vec<u32> = entries.map_while(card).map(|index| index as u32).collect();
-    if named.is_empty() {
-        (0..uuids.len() as u32).collect()
-    } else {
-        named
+    list.split(',').map(str::trim).map_while(device).collect()
+}
+
+impl VisibleDevice {
+    fn uuid(&self) -> &str {
+        let (VisibleDevice::Card(_, uuid) | VisibleDevice::Slice(uuid)) = self;
+        uuid
     }
 }
 
 impl GpuTelemetry {
-    /// Returns `None` if NVML is not available. `visible` is the value of `CUDA_VISIBLE_DEVICES`,
-    /// which NVML itself ignores.
-    pub fn open(visible: Option<&str>) -> Option<GpuTelemetry> {
+    /// Opens all of the machine's cards. Returns `None` if NVML is not available.
+    pub fn open() -> Option<GpuTelemetry> {
         let nvml = Nvml::init()
             .inspect_err(|error| tracing::debug!("no NVML: {error}"))
             .ok()?;
-        let uuid = |index| {
-            nvml.device_by_index(index)
-                .and_then(|card| card.uuid())
-                .unwrap_or_default()
+        let card = |index| {
+            let uuid = nvml.device_by_index(index).and_then(|card| card.uuid());
+            VisibleDevice::Card(index, uuid.unwrap_or_default())
         };
-        let uuids: Vec<String> = (0..nvml.device_count().unwrap_or(0)).map(uuid).collect();
         Some(GpuTelemetry {
-            visible_indices: visible_cards(&uuids, visible),
+            visible: (0..nvml.device_count().unwrap_or(0)).map(card).collect(),
             nvml: Arc::new(nvml),
         })
     }
 
+    /// Keeps the devices in `list`, a value of `CUDA_VISIBLE_DEVICES`, which NVML itself ignores. A
+    /// number there is taken for NVML's, although CUDA may number the cards otherwise.
+    pub fn restrict_to_list(&mut self, list: &str) {
+        self.visible = selected(&self.visible, list);
+    }
+
+    /// Keeps the devices for which CUDA gave these UUIDs. One that is no card's is a MIG slice's.
+    pub fn restrict_to_uuids(&mut self, uuids: &[String]) {
+        let device = |uuid: &String| {
+            let card = self.visible.iter().find(|it| it.uuid().ends_with(uuid));
+            card.cloned()
+                .unwrap_or(VisibleDevice::Slice(format!("MIG-{uuid}")))
+        };
+        self.visible = uuids.iter().map(device).collect();
+    }
+
+    pub fn uuids(&self) -> Vec<&str> {
+        self.visible.iter().map(VisibleDevice::uuid).collect()
+    }
+
     fn devices(&self) -> Vec<Device<'_>> {
-        self.visible_indices
-            .iter()
-            .filter_map(|index| self.nvml.device_by_index(*index).ok())
-            .collect()
+        let device = |it: &VisibleDevice| match it {
+            VisibleDevice::Card(index, _) => self.nvml.device_by_index(*index).ok(),
+            VisibleDevice::Slice(uuid) => self.nvml.device_by_uuid(uuid.as_str()).ok(),
+        };
+        self.visible.iter().filter_map(device).collect()
     }
 
     pub fn models(&self) -> Vec<String> {
@@ -278,12 +307,16 @@ impl GpuSampler {
 
 #[cfg(test)]
 mod tests {
+    use super::*;
+
     #[test]
     fn cuda_visible_devices_selects_the_cards() {
-        let uuids = ["GPU-aa1", "GPU-bb2", "GPU-cc3"].map(String::from);
-        let visible = |list| super::visible_cards(&uuids, list);
-        assert_eq!(visible(Some("2, 0")), [2, 0]);
-        assert_eq!(visible(Some("GPU-bb,-1,2")), [1]);
-        assert_eq!([visible(None), visible(Some("MIG-x"))], [[0, 1, 2]; 2]);
+        let cards = ["GPU-aa1", "GPU-bb2", "GPU-cc3"].map(|it| VisibleDevice::Card(0, it.into()));
+        let visible =
+            |list| Vec::from_iter(selected(&cards, list).iter().map(VisibleDevice::uuid)).join(" ");
+        assert_eq!(
+            ["2, 0", "GPU-bb,-1,2", "MIG-x", ""].map(visible),
+            ["GPU-cc3 GPU-aa1", "GPU-bb2", "MIG-x", ""]
+        );
     }
 }

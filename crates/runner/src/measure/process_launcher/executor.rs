@@ -4,6 +4,8 @@
 
 use super::commands::ResolvedLaunch;
 use super::hooks::TelemetryAndProgressHooks;
+use crate::bundle::python::SidePhase;
+use crate::bundle::withheld;
 use crate::interrupt::Interrupt;
 use crate::launch::gpu::telemetry::GpuTelemetry;
 use crate::launch::{self, LaunchStart};
@@ -90,7 +92,11 @@ impl<'a> LaunchExecutor<'a> {
         let gpu = hooks
             .sampler
             .and_then(|sampler| sampler.finish(&cards_in_use));
-        Ok((LaunchResult { gpu, ..result? }, began.elapsed()))
+        let result = result.map_err(|error| LaunchError {
+            withheld: withheld::names(&self.workload.recipe, SidePhase::Run),
+            ..error
+        })?;
+        Ok((LaunchResult { gpu, ..result }, began.elapsed()))
     }
 
     fn rest_of_gap(&self) -> Duration {

@@ -1,0 +1,61 @@
+//! Finds out which GPUs a run's programs will use, so that only those are read and marked as in use.
+
+use super::check;
+use super::telemetry::GpuTelemetry;
+use crate::bundle::Bundle;
+use anyhow::Result;
+use bench_core::folders;
+use bench_core::model::{RunSpec, SideId, Vars};
+use bench_read::recipe::GpuApi;
+use bench_read::recipe::template::TemplateFiller;
+
+pub const VISIBLE_DEVICES: &str = "CUDA_VISIBLE_DEVICES";
+
+/// Returns the variables by which CUDA chooses and numbers devices, as the baseline will get them.
+fn cuda_variables(bundle: &Bundle, spec: &RunSpec) -> Result<Vec<(&'static str, String)>> {
+    let recipe = &bundle.workload.recipe;
+    let given = bundle
+        .manifest
+        .user_vars(&spec.vars, SideId::A, &Vars::default());
+    let values = recipe.vars.resolve(&given)?;
+    let filler = TemplateFiller::exposing_secrets(&recipe.vars, &values);
+    let variable = |name| {
+        let in_recipe = recipe.run.env.get(name).map(|it| filler.fill_text(it));
+        Some((name, in_recipe.or(folders::env_var(name))?))
+    };
+    Ok([VISIBLE_DEVICES, "CUDA_DEVICE_ORDER"]
+        .into_iter()
+        .filter_map(variable)
+        .collect())
+}
+
+/// Checks that the recipe's GPU is there, unless `spec` says not to, and opens its sensors.
+pub async fn check_and_open(bundle: &Bundle, spec: &RunSpec) -> Result<Option<GpuTelemetry>> {
+    let Some(api) = bundle.workload.recipe.run.gpu else {
+        return Ok(None);
+    };
+    let variables = cuda_variables(bundle, spec)?;
+    let mut uuids = Vec::new();
+    if !spec.skip_gpu_check {
+        uuids = check::require(api, &variables).await?;
+    }
+    let Some(mut telemetry) = GpuTelemetry::open() else {
+        return Ok(None);
+    };
+    // NVIDIA's OpenCL driver obeys CUDA's variables too.
+    let obeys_list = matches!(api, GpuApi::Cuda | GpuApi::Opencl);
+    let list = variables
+        .iter()
+        .find(|it| it.0 == VISIBLE_DEVICES && obeys_list);
+    if uuids.is_empty() && list.is_some() && telemetry.uuids().len() > 1 {
+        uuids = check::require(GpuApi::Cuda, &variables)
+            .await
+            .unwrap_or_default();
+    }
+    match list {
+        _ if !uuids.is_empty() => telemetry.restrict_to_uuids(&uuids),
+        Some((_, list)) => telemetry.restrict_to_list(list),
+        None => {}
+    }
+    Ok(Some(telemetry))
+}
