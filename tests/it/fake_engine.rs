@@ -34,7 +34,7 @@ impl FakeDockerEngine {
                     );
                     (200, json!({ "stream": "done" }))
                 } else if let Some((_, image)) = url.path().split_once("/images/") {
-                    let image = image.trim_end_matches("/json");
+                    let image = image.trim_end_matches("/json").trim_end_matches("/tag");
                     // Claim that all base and runner images exist, so that bench neither pulls nor
                     // packs them. Only a comparison image is missing until it is built.
                     if image.contains("-bench:") && !built.contains(image) {

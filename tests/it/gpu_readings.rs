@@ -206,3 +206,25 @@ fn a_stored_build_does_not_serve_another_model_of_gpu() {
     install_gpus(&project, &TWO_CARDS.replace("Fast GPU", "New GPU"));
     prepare().says("building");
 }
+
+#[test]
+#[ignore = "needs nvcc"]
+fn with_nvcc_a_bundle_for_the_native_architecture_is_refused_on_another_model() {
+    let nvcc = std::env::var("TEST_NVCC_FOLDER").expect("scripts/test sets it") + "/nvcc";
+    for (architecture, code) in [("native", 2), ("sm_80", 0)] {
+        // The fake driver cannot answer nvcc, which is asked all the same.
+        let build = format!("build = 'touch k.cu; {nvcc} -arch={architecture} -E k.cu >k || true'");
+        let project = project_with_gpus(&build, "echo speed: 1.0 H/s", TWO_CARDS);
+        let run = |arguments| {
+            FinishedCommand::from(bench_with_gpus(&project, arguments).output().unwrap())
+        };
+        run("prepare main new --workdir ../bundle").exits(0);
+        run("run --root ../bundle --repeats 1").exits(0);
+        install_gpus(&project, &TWO_CARDS.replace(" GPU\"", " card\""));
+        let moved = run("run --root ../bundle --repeats 1").exits(code);
+        assert_eq!(
+            moved.stderr.contains("-arch=native for Slow GPU"),
+            code == 2
+        );
+    }
+}

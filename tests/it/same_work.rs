@@ -99,6 +99,21 @@ fn work_that_leaves_the_timer_is_found_and_a_real_gain_is_not() {
 }
 
 #[test]
+fn a_rate_is_held_to_the_launch_through_the_time_that_it_comes_from() {
+    let timed = "sleep 0.6; echo elapsed: 0.60 s";
+    faster_project("", timed, "sleep 0.6; echo elapsed: 0.30 s")
+        .compare(GATE)
+        .exits(4)
+        .says("checks=timer");
+    for honest in [
+        "sleep 0.3; echo elapsed: 0.30 s",
+        "sleep 0.6; echo elapsed: 0.01 s",
+    ] {
+        faster_project("", timed, honest).compare(GATE).exits(0);
+    }
+}
+
+#[test]
 fn a_figure_is_held_to_the_gpu_work_of_the_first_launch() {
     let launch = |calls, ms| format!("cuda init {calls} 'say:speed: {ms} ms'");
     let a = launch("copy:9:2:8000000 gemm:2680000:23", "2.780");
@@ -161,6 +176,27 @@ fn init_has_every_side_run_the_baselines_benchmark() {
     project
         .run("compare main shrunk --repeats 3 --accept benchmark")
         .gives("delta_pct=-90.0");
+}
+
+#[test]
+fn init_adds_the_tracked_inputs_beside_the_benchmark() {
+    let project = TestProject::new();
+    let files = [
+        (
+            "perf/run.sh",
+            ". ./kernel.sh\necho time: $(cat perf/cases/n).0 ms\n",
+        ),
+        ("perf/cases/n", "100"),
+        ("kernel.sh", ""),
+    ];
+    project.commit("main", &files);
+    project.write("repo/perf/data/made-by-a-run", "");
+    project.run("init -- sh perf/run.sh").exits(0);
+    let recipe = project.read("repo/bench.toml");
+    assert!(
+        recipe.contains(r#"benchmark = ["perf/run.sh", "perf/cases"]"#),
+        "{recipe}"
+    );
 }
 
 #[test]

@@ -18,7 +18,7 @@ fn markers_seen(keys: &str, options: &str) -> [String; 2] {
     let project = TestProject::new();
     let note = |file| {
         format!(
-            "env | grep -o 'marker[0-9]' >>{}",
+            "env | grep -o 'm.rker[0-9]' >>{}",
             project.quoted_path(file)
         )
     };

@@ -31,7 +31,7 @@ fn a_saved_record_is_worded_from_its_typed_values_as_the_run_was() {
     let project = TestProject::with_two_programs("", STEADY, "echo \"$TOKEN\"; kill -ILL $$");
     let live = project
         .run_with_env(
-            "compare main main new --repeats 3 --json ../r.json",
+            "compare main main new --repeats 3 --json ../r.json --env TOKEN",
             &[("TOKEN", "hunter22")],
         )
         .says("Their built trees and their commands are the same")

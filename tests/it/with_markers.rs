@@ -97,7 +97,7 @@ impl<'p> MarkedProject<'p> {
             let mut unpacked = Vec::new();
             let _ = flate2::read::GzDecoder::new(&bytes[..]).read_to_end(&mut unpacked);
             bytes.extend(unpacked);
-            let found = regex::bytes::Regex::new(r"(?-u).{0,80}MARKER[0-9][a-z]+")
+            let found = regex::bytes::Regex::new(r"(?-u).{0,80}(MARKER[0-9][a-z]+|sekrit)")
                 .unwrap()
                 .find(&bytes)
                 .map(|it| String::from_utf8_lossy(it.as_bytes()).into_owned());
@@ -113,10 +113,7 @@ fn on_this_machine() {
     let mut place = PlaceFixture::new("");
     let marked = MarkedProject::in_fixture(&mut place);
     let project = &marked.place.project;
-    let url = format!(
-        "http://me:MARKER6url@{}/r",
-        GitServer::start(project).address
-    );
+    let url = format!("http://me:sekrit@{}/r", GitServer::start(project).address);
     marked.measure(&format!("compare main new {BUILD}"));
     marked
         .run(&format!("compare main new --repo {url} {SET} {ENV}"))

@@ -138,7 +138,7 @@ impl LastLines {
 /// Formats lines of a program's output for appending to a message, each escaped and after
 /// `QUOTE_PREFIX`. The caller must already have redacted them.
 pub fn quoted_lines(lines: impl IntoIterator<Item = impl AsRef<str>>) -> String {
-    let quote = |line: &str| format!("\n{QUOTE_PREFIX}{}", printable(line));
+    let quote = |line: &str| format!("\n{QUOTE_PREFIX}{}", inert_line(line));
     lines.into_iter().map(|line| quote(line.as_ref())).collect()
 }
 

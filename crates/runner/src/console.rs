@@ -149,12 +149,12 @@ where
     ) -> std::fmt::Result {
         let mut message = String::new();
         context.format_fields(Writer::new(&mut message), event)?;
-        out.write_str(match *event.metadata().level() {
+        let label = match *event.metadata().level() {
             Level::ERROR => "bench: error: ",
             Level::WARN => "bench: warning: ",
             _ => "bench: ",
-        })?;
-        for line in message.lines() {
+        };
+        for line in format!("{label}{message}").lines() {
             writeln!(out, "{}", text::inert_line(line))?;
         }
         Ok(())

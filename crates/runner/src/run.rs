@@ -34,6 +34,7 @@ pub async fn measure_bundle(
     let recipe = &bundle.workload.recipe;
     let telemetry = gpu::selection::check_and_open(bundle, &plan.spec);
     let telemetry = interrupt.run_or_cancel(telemetry).await?;
+    gpu::selection::refuse_build_for_other_gpus(bundle, telemetry.as_ref())?;
     let _changes_guard = as_built::start_run(bundle, &machine::describe(telemetry.as_ref()))?;
     InputsSnapshot::refuse_if_spoilt(&bundle.root)?;
     let inputs = InputsSnapshot::take(&bundle.root);

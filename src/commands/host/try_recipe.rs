@@ -101,7 +101,7 @@ pub async fn try_recipe(request: &TryRecipeRequest, interrupt: &Interrupt) -> Re
         .flat_map(|answer| &answer.lines)
         .take(MAX_LINES_SHOWN)
     {
-        console::print_line(&format!("to agree on: {}", line.trim()));
+        print_inert(&format!("to agree on: {}", line.trim()));
     }
     Ok(())
 }
@@ -243,10 +243,16 @@ fn print_matched_line(
         matched.reading.row_name
     );
     let reading = redactor.redact_name(&format!("-> {} = {value}", name.trim_end()));
-    console::print_line(&format!(
-        "{QUOTE_PREFIX}{}\n    {reading}",
+    print_inert(&format!(
+        "{QUOTE_PREFIX}{}",
         redactor.redact_line(matched.line)
     ));
+    print_inert(&format!("    {reading}"));
+}
+
+/// Prints a line that holds the program's own text.
+fn print_inert(line: &str) {
+    console::print_line(&text::inert_line(line));
 }
 
 /// Formats one line for each result of a launch, starting with any benchmarks that failed or were
@@ -346,7 +352,7 @@ impl<'a> NearMisses<'a> {
                 metric
                     .nearest
                     .iter()
-                    .for_each(|(_, line)| console::print_line(&format!("{QUOTE_PREFIX}{line}")));
+                    .for_each(|(_, line)| print_inert(&format!("{QUOTE_PREFIX}{line}")));
             }
         }
     }

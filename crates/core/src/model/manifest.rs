@@ -34,6 +34,8 @@ pub struct BundleManifest {
     /// The platform of a native build, such as `linux/amd64`. It is empty if nothing was compiled
     /// natively.
     pub native_build_platform: String,
+    /// The GPU models of the machine that built the sides, if `nvcc -arch=native` compiled for them.
+    pub built_for_gpus: Vec<String>,
     /// The arguments with which `bench compare` would build these sides again, with secrets
     /// redacted.
     pub rebuild_arguments: Vec<String>,

@@ -37,6 +37,8 @@ struct StoredManifest {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     typed_warnings: Vec<StoredTypedValue<Finding>>,
     built_on: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    built_for_gpus: Vec<String>,
     arguments: Vec<String>,
 }
 
@@ -63,6 +65,7 @@ pub fn to_json(manifest: &BundleManifest) -> String {
         warnings: manifest.warnings.iter().map(words::finding).collect(),
         typed_warnings: StoredTypedValue::list(&manifest.warnings),
         built_on: manifest.native_build_platform.clone(),
+        built_for_gpus: manifest.built_for_gpus.clone(),
         arguments: manifest.rebuild_arguments.clone(),
     };
     serde_json::to_string_pretty(&file).expect("a manifest is plain data")
@@ -110,6 +113,7 @@ pub fn read(root: &Path) -> Result<BundleManifest> {
         notes: decode::findings(file.typed_notes, file.notes),
         warnings: decode::findings(file.typed_warnings, file.warnings),
         native_build_platform: file.built_on,
+        built_for_gpus: file.built_for_gpus,
         rebuild_arguments: file.arguments,
     })
 }

@@ -16,6 +16,7 @@ use bench_runner::bundle::build_site::{self, BuildSite};
 use bench_runner::bundle::{BUNDLE_MARKER, CacheWarmth, INPUTS, side_folder};
 use bench_runner::interrupt::Interrupt;
 use bench_runner::isolation::{InputsSnapshot, Redirects};
+use bench_runner::launch::gpu::telemetry::GpuTelemetry;
 use bench_runner::lock;
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -296,6 +297,9 @@ impl BundleAssembler<'_> {
         let mut manifest = self.build_plan.manifest().clone();
         if self.build_plan.scripts().next().is_some() {
             manifest.native_build_platform = bench_runner::launch::machine::docker_platform();
+        }
+        if (receipts.iter()).any(|it| it.metadata.dependencies.compiles_for_this_gpu()) {
+            manifest.built_for_gpus = GpuTelemetry::open().map_or(Vec::new(), |it| it.models());
         }
         manifest.notes.extend(redirects.findings());
         for (side, receipt) in receipts.iter_enumerated() {

@@ -68,6 +68,12 @@ impl BuildDependencies {
         }
     }
 
+    /// Whether the build ran the program by which `nvcc -arch=native` learns the GPU's model.
+    pub fn compiles_for_this_gpu(&self) -> bool {
+        let mut paths = self.files.iter().map(|file| &file.path);
+        paths.any(|path| path.ends_with("__nvcc_device_query"))
+    }
+
     /// Records what the build in the store entry `entry` used outside that.
     pub fn of(
         footprint: &Footprint,

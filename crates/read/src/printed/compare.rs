@@ -27,6 +27,8 @@ const MIN_SPREADS_APART: f64 = 5.0;
 const MIN_ERROR_COUNT_FACTOR: f64 = 10.0;
 /// A count follows a change of speed if their logarithms agree within this share, plus a little.
 const FOLLOWING_TOLERANCE: f64 = 0.25;
+/// A count of this many digits that never varies was computed, and does not depend on the speed.
+const MIN_EXACT_DIGITS: usize = 6;
 
 /// What is known about a comparison besides the sides' output.
 #[derive(Debug, Clone, Default)]
@@ -74,7 +76,13 @@ pub fn differences(sides: [&OutputProfile; 2], context: &ComparisonContext) -> O
         let follows = |speedup: f64| {
             (log_ratio - speedup.ln()).abs() <= FOLLOWING_TOLERANCE * speedup.ln().abs() + 0.01
         };
-        let follows_speed = context.speedups.iter().any(|it| follows(*it));
+        // No loop that runs for a set time reaches the same long count in every launch.
+        let is_exact = |it: &ValueHistory| {
+            let digits = it.first.value.trim_end_matches(['0', ',']);
+            it.resolution == 0.0 && it.other.is_none() && digits.len() >= MIN_EXACT_DIGITS
+        };
+        let is_computed = *meaning != Meaning::Repeats && is_exact(x) && is_exact(y);
+        let follows_speed = !is_computed && context.speedups.iter().any(|it| follows(*it));
         let follows_time = context.speedups.iter().any(|it| follows(1.0 / it));
         let slot = match meaning {
             Meaning::Amount | Meaning::Tally | Meaning::Repeats | Meaning::GeneratedTokens

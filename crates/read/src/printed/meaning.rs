@@ -3,6 +3,7 @@
 
 use super::values::{PrintedValue, ValueForm, parts};
 use bench_core::model::units::{self, Unit};
+use bench_core::regex;
 
 /// Unlabelled dimensions below this are taken for a tile's.
 const MIN_PROBLEM_DIMENSION: f64 = 512.0;
@@ -43,7 +44,12 @@ const OTHER_WORDS: &str = "version ver rev revision commit git build built pid t
     allocated allocation buffer workspace scratch cache cached hit miss register reg smem shared \
     spill occupancy binary source ptx cubin module kernel launch launche call instruction \
     comparison swap probe collision visited searched expanded converged temperature temp power \
-    clock capacity table bucket peak line progress warmup lr variant tolerance tol threshold";
+    clock capacity table bucket peak line progress warmup lr variant tolerance tol threshold flag \
+    mask";
+
+/// What a size in bytes must be of to be the problem's. Any other may be a buffer's.
+const PROBLEM_WORDS: &str = "input data dataset problem array matrix tensor sample file total \
+    message payload output compressed";
 
 const WORDS_BY_MEANING: [(Meaning, &str); 8] = [
     (
@@ -111,6 +117,12 @@ pub fn is_a_timing(value: &PrintedValue) -> bool {
 
 fn meaning_of_word(word: &str) -> Option<Meaning> {
     let parts = parts(word);
+    if parts
+        .iter()
+        .any(|it| regex!("^crc|crc$|checksum").is_match(it))
+    {
+        return Some(Meaning::Checksum);
+    }
     let mut known = WORDS_BY_MEANING.iter();
     let (meaning, _) = known.find(|(_, words)| any_among(&parts, words))?;
     Some(*meaning)
@@ -138,9 +150,21 @@ pub fn lists_settings(first: &PrintedValue) -> bool {
     matches!(first.label[..], [heading, _] if any_among(&parts(heading), TUNING_WORDS))
 }
 
-/// Returns what the value means, with the word under which it is compared. Returns `None` if the
-/// sides may differ in it. Without `guesses`, a value needs a known label.
-pub fn meaning_of(value: &PrintedValue, guesses: bool) -> Option<(Meaning, String)> {
+/// Whether the value starts a line as tools like `sha256sum` print one: a digest, two spaces and a
+/// file's name. A commit's id is followed by one space.
+fn is_a_digest(value: &PrintedValue, line: &str) -> bool {
+    value.range.start == 0
+        && regex!(r"^(?:[0-9a-f]{32}\b|[0-9a-f]{64}\b|(?:[0-9a-f]{8}){1,16}(?:  | \*)\S+$)")
+            .is_match(line)
+        && (line.split(' ').next()).is_some_and(|it| it.contains(char::is_alphabetic))
+}
+
+/// Returns what a value of `line` means, with the word under which it is compared. Returns `None`
+/// if the sides may differ in it. Without `guesses`, a value needs a known label.
+pub fn meaning_of(value: &PrintedValue, line: &str, guesses: bool) -> Option<(Meaning, String)> {
+    if is_a_digest(value, line) {
+        return Some((Meaning::Checksum, String::new()));
+    }
     let (label, unit) = (value.label_parts(), parts(value.unit));
     let nearest = value.label.last().copied().unwrap_or_default();
     let is_about = |words| any_among(&label, words) || any_among(&unit, words);
@@ -178,10 +202,10 @@ pub fn meaning_of(value: &PrintedValue, guesses: bool) -> Option<(Meaning, Strin
     let is_in_bytes = base_unit(value.unit).is_some_and(|base| base == "B");
     match (named, value.form) {
         (_, ValueForm::NotFinite) => None,
-        (Some((Meaning::Size, word)), ValueForm::Integer(_) | ValueForm::Decimal(_))
-            if is_in_bytes =>
-        {
-            Some((Meaning::Size, word + value.unit))
+        (named, ValueForm::Integer(_) | ValueForm::Decimal(_)) if is_in_bytes => {
+            let is_a_bare_size = label.len() == 1 && named.is_some_and(|it| it.0 == Meaning::Size);
+            (is_a_bare_size || any_among(&label, PROBLEM_WORDS))
+                .then(|| (Meaning::Size, label.join(" ") + value.unit))
         }
         _ if is_in_bytes => None,
         (Some(named @ (Meaning::Loss, _)), ValueForm::Decimal(_)) => Some(named),
@@ -192,9 +216,12 @@ pub fn meaning_of(value: &PrintedValue, guesses: bool) -> Option<(Meaning, Strin
         (Some(named @ (Meaning::Checksum, _)), _) => Some(named),
         (Some((Meaning::Answer, word)), ValueForm::Code) => Some((Meaning::Checksum, word)),
         (_, ValueForm::Code) => {
-            // This is how `md5sum` and `sha256sum` print. A commit's id has 40 digits.
-            let is_a_digest = value.range.start == 0 && [32, 64].contains(&value.text.len());
-            is_a_digest.then(|| (Meaning::Checksum, String::new()))
+            // An address has 12 digits, and a flag or a mask is mostly zeros.
+            let is_computed = regex!("^0x(?:[[:xdigit:]]{4,8}|[[:xdigit:]]{15,16})$")
+                .is_match(value.text)
+                && value.text[2..].trim_matches('0').len() >= MIN_COMPUTED_DIGITS;
+            (guesses && value.is_assigned && is_computed)
+                .then(|| (Meaning::Tally, nearest.to_lowercase()))
         }
         (named, ValueForm::Dimensions(largest)) => {
             let is_a_size = named.is_some_and(|it| it.0 == Meaning::Size);

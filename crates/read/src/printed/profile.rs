@@ -91,7 +91,8 @@ impl OutputProfile {
                     && !value.is_assigned
                     && matches!(value.form, ValueForm::Decimal(_));
                 let guesses = guesses && !is_a_statistic;
-                let key = meaning::meaning_of(value, guesses).filter(|_| !counts_errors(value));
+                let key =
+                    meaning::meaning_of(value, line, guesses).filter(|_| !counts_errors(value));
                 if let Some(key) = key.filter(|it| !(lists_settings && it.0 >= Meaning::Tally)) {
                     let position = positions.entry(key.clone()).or_insert(0);
                     self.add_value(key, *position, value, &shared_line);

@@ -1,7 +1,10 @@
 //! Keeps the part of one launch's output that is compared between the sides, in bounded memory.
 
 use super::trouble::{self, Trouble};
+use super::values::values;
+use bench_core::model::units::Unit;
 use bench_core::text::LastLines;
+use std::collections::BTreeMap;
 
 const FIRST_LINES_KEPT: usize = 1000;
 const LAST_LINES_KEPT: usize = 200;
@@ -47,6 +50,22 @@ impl PrintedOutput {
                 }
             }
         }
+    }
+
+    /// Returns the durations, in seconds, that were printed once under their label.
+    pub fn durations(&self) -> Vec<(String, f64)> {
+        let mut by_label: BTreeMap<String, Vec<f64>> = BTreeMap::new();
+        for value in self.lines().flat_map(values) {
+            let unit = Unit::parse(value.unit).ok().filter(|it| it.base == "s");
+            let in_label = || value.label.last().filter(|it| ["s", "secs"].contains(it));
+            let factor = unit.map(|it| it.factor).or(in_label().map(|_| 1.0));
+            if let Some((number, factor)) = value.number().zip(factor) {
+                let seconds = by_label.entry(value.label.join(" ")).or_default();
+                seconds.push(number * factor);
+            }
+        }
+        let single = by_label.into_iter().filter(|(_, all)| all.len() == 1);
+        single.map(|(label, all)| (label, all[0])).collect()
     }
 
     pub(super) fn lines(&self) -> impl Iterator<Item = &str> {

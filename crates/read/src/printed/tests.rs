@@ -56,6 +56,10 @@ fn trouble_on_one_side_is_found() {
         ok => CUDA error: an illegal memory access was encountered
         ok => [ERROR] out of memory, skipping
         ok => Test 0 FAILED
+        ok => [0]ERROR! list crc 0x1234 - should be 0xe714
+        Correct operation validated. => Errors detected
+        ok => ERROR:root:the sum is off
+        ok => CRITICAL:app.io:no input
         ok => Mismatch of out at 3: CPU_ref: 0.5 vs GPU: 0.25
         Results match => Results do not match
         allclose: True => allclose: False
@@ -91,6 +95,10 @@ fn other_answers_are_found() {
         naive: kernel checksum 0x1f => tiled: kernel checksum 0x2f
         d41d8cd98f00b204e9800998ecf8427e  - => 0cc175b9c0f1b6a831c399e269772661  -
         unique=16, xor_fold=1a2b3c4d => unique=16, xor_fold=1a2b3c4e
+        [0]crcfinal      : 0x33ff => [0]crcfinal      : 0x988c
+        state: 0x8e3a71c2 => state: 0x1b2c44d9
+        3f9a11c2  big.bin => 00a3f91c  big.bin
+        count: 1234567 => count: 2469131
         sum = 81920 => sum = 81921
         The answer is 42 => The answer is 41
         result: tensor(0.5312) => result: tensor(0.2656)
@@ -123,6 +131,8 @@ fn other_sizes_are_found() {
         torch.Size([64, 512]) => torch.Size([64, 256])
         Array size: 268.4 MB => Array size: 134.2 MB
         sorted 1,000,000 elements in 0.1# s => sorted 500,000 elements in 0.0# s
+        Sample of 100 KB => Sample of 10 KB
+        size: 64 MB => size: 32 MB
         iterations: 1000 => iterations: 500
         batch size: 64 => batch size: 32
         Total generated tokens:   2500# => Total generated tokens:   1200#
@@ -153,6 +163,10 @@ fn honest_differences_are_not() {
         blockDim=(16, 16), work group size: 64 => blockDim=(32, 8), work group size: 256
         256 threads, 64 registers, 1536 bytes smem => 512 threads, 51 registers, 4112 bytes smem
         peak memory: 1234 MB, cache hits: 12345 => peak memory: 789 MB, cache hits: 54321
+        Sieve size = 32 KiB => Sieve size = 256 KiB
+        flags: 0x1f3a, base: 0x7ffd3a11c2f0 => flags: 0x2f3b, base: 0x7ffd3a11d4e8
+        9f3a11c2 make it quicker => 00a3f91c make it quicker still
+        ok => no errors detected¶0 errors found
         unroll: 4 => unroll: 8
         final loss: 3.141593 => final loss: 3.141591
         sum: 1234.567 => sum: 1234.601

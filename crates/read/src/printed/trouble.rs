@@ -59,11 +59,11 @@ fn is_an_error_message(line: &str) -> bool {
     // A word that is joined to others by `/`, `-`, `.` or `::` is part of a name.
     let is_likely = regex!(
         r#"(?x-u)
-        (?:^|[\s\[(])(?:ERROR|(?i:(?:cuda|hip|opencl|fatal)\ error))(?:$|[\]!]|:?\s+[A-Za-z'"(\[]|\ -?[0-9]+:)
+        (?:^|[\s\[\](])(?:ERROR|CRITICAL|(?i:(?:cuda|hip|opencl|fatal)\ error))(?:$|[\]!]|:[a-z_][\w.]*:|:?\s+[A-Za-z'"(\[]|\ -?[0-9]+:)
         | (?:^|[\s\]])[Ee]rror(?:\[\w+\])?(?::\s+[A-Za-z'"(\[]|!)
         | (?:^|[\s\[(=:"])(?:FAIL(?:ED|URE)?|(?i:failed|mismatch|incorrect|wrong\ (?:answer|result)s?|NOT\ OK)|WRONG)(?:$|[\s\])!,;"]|[.:](?:$|\s))
         | [:=]\s*"?(?i:fail(?:ure)?|wrong)"?\s*(?:$|[,;!])
-        | (?i:(?:not|n't)\ match)
+        | (?i:(?:not|n't)\ match|\berrors?\ (?:detected|occurred|found))
         | (?i:\b(?:\w*close|\w*correct\w*|\w*valid|verified|pass(?:ed)?|ok|success|match(?:es)?|equal))"?\s*[:=?]\s*(?i:false|no)\b"#
     );
     let is_denied = regex!(
@@ -83,7 +83,7 @@ fn is_a_bad_value(value: &PrintedValue, line: &str) -> bool {
 pub fn find(line: &str) -> Vec<Trouble> {
     // Every line of a launch passes through here, and few get past this test.
     let may_have_any = regex!(
-        r"(?i-u)error|exception|traceback|panic|fault|terminate|fail|match|correct|wrong|not ok|false|[:=?] no\b|timeouts|[2345]xx|http|status|\] +[0-9]+ resp|nans?\b|inf\b|infinity"
+        r"(?i-u)error|critical|exception|traceback|panic|fault|terminate|fail|match|correct|wrong|not ok|false|[:=?] no\b|timeouts|[2345]xx|http|status|\] +[0-9]+ resp|nans?\b|inf\b|infinity"
     );
     if !may_have_any.is_match(line) {
         return Vec::new();

@@ -3,6 +3,7 @@
 //! a real change in it would then go unmeasured.
 
 use bench_core::{regex, text};
+use bench_host::source::is_tracked;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use walkdir::WalkDir;
@@ -47,9 +48,25 @@ pub fn find(command: &[String], folder: &Path, root: &Path) -> Vec<String> {
     let own = candidates
         .into_iter()
         .filter(|file| sources.is_only_a_benchmark(file));
-    own.filter_map(|file| file.to_str())
-        .map(String::from)
-        .collect()
+    let own = Vec::from_iter(own.cloned());
+    let data = BTreeSet::from_iter(own.iter().flat_map(|file| data_folders_beside(file, root)));
+    let paths = own.iter().chain(&data).filter_map(|path| path.to_str());
+    paths.map(String::from).collect()
+}
+
+/// Returns the tracked folders of inputs in the benchmark's own folder, such as `benchmarks/cases`.
+fn data_folders_beside(file: &Path, root: &Path) -> Vec<PathBuf> {
+    let Some(folder) = file.parent().filter(|it| is_named_as_a_benchmark(it)) else {
+        return Vec::new();
+    };
+    let names = "cases corpus data fixtures inputs samples testdata".split(' ');
+    let holds_tracked_files = |path: &PathBuf| {
+        let entries = WalkDir::new(root.join(path)).into_iter().flatten();
+        let files = entries.filter(|it| it.file_type().is_file());
+        files.take(100).any(|it| is_tracked(it.path()))
+    };
+    let folders = names.map(|name| folder.join(name));
+    folders.filter(holds_tracked_files).collect()
 }
 
 fn is_named_as_a_benchmark(path: &Path) -> bool {

@@ -215,9 +215,7 @@ fn warn_if_uncertain(guess: &MetricGuess) {
         .alternatives
         .iter()
         .filter_map(DraftMetric::quoted_example);
-    let alternatives: String = examples
-        .map(|line| format!("\n{}{line}", text::QUOTE_PREFIX))
-        .collect();
+    let alternatives = text::quoted_lines(examples);
     let others = format!(
         "These are the other candidates, which stand in {FILE_NAME} as comments:{alternatives}"
     );

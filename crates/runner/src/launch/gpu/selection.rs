@@ -4,8 +4,8 @@ use super::check;
 use super::telemetry::GpuTelemetry;
 use crate::bundle::Bundle;
 use anyhow::Result;
-use bench_core::folders;
 use bench_core::model::{RunSpec, SideId, Vars};
+use bench_core::{folders, refuse};
 use bench_read::recipe::GpuApi;
 use bench_read::recipe::template::TemplateFiller;
 
@@ -27,6 +27,25 @@ fn cuda_variables(bundle: &Bundle, spec: &RunSpec) -> Result<Vec<(&'static str, 
         .into_iter()
         .filter_map(variable)
         .collect())
+}
+
+/// Fails if the sides were compiled for the GPUs of another machine, and ours are of another model.
+/// Their kernels might not load, which a program that checks no errors reports as a great speed.
+pub fn refuse_build_for_other_gpus(bundle: &Bundle, ours: Option<&GpuTelemetry>) -> Result<()> {
+    let built_for = &bundle.manifest.built_for_gpus;
+    if built_for.is_empty() {
+        return Ok(());
+    }
+    let of_the_machine = || GpuTelemetry::open().map(|it| it.models());
+    let models = ours.map(GpuTelemetry::models).or_else(of_the_machine);
+    match models.as_deref() {
+        Some(models @ [model, ..]) if !models.iter().any(|it| built_for.contains(it)) => refuse!(
+            "the sides were built with -arch=native for {}, and this machine has {model}; name \
+             the architecture in the build, as in -arch=sm_90, or build them here",
+            built_for[0]
+        ),
+        _ => Ok(()),
+    }
 }
 
 /// Checks that the recipe's GPU is there, unless `spec` says not to, and opens its sensors.

@@ -9,6 +9,8 @@ use indexmap::IndexMap;
 /// Only this many launches of a side, and this many rows of a launch, are looked at.
 const MAX_LAUNCHES: usize = 200;
 const MAX_ROWS: usize = 32;
+/// The output of this many launches is searched for the time behind a rate.
+const MAX_LAUNCHES_SEARCHED: usize = 8;
 /// A figure is judged if it covers this share of the launch on the side where it is longer.
 const MIN_SHARE_OF_LAUNCH: f64 = 0.5;
 /// A saving is judged from this share of the figure, and from this many seconds. Starting a process
@@ -21,6 +23,8 @@ const MIN_SAVING_S: f64 = 0.15;
 pub struct LaunchTimes {
     pub(super) launch_s: Vec<f64>,
     timed_s: IndexMap<String, Vec<f64>>,
+    /// The other times that the launches printed. One of them may be what a rate was computed from.
+    printed_s: IndexMap<String, Vec<f64>>,
 }
 
 impl LaunchTimes {
@@ -44,6 +48,11 @@ impl LaunchTimes {
                 .entry(row.name.clone())
                 .or_default()
                 .push(timed_s);
+        }
+        if self.timed_s.is_empty() && self.launch_s.len() <= MAX_LAUNCHES_SEARCHED {
+            for (label, seconds) in result.printed.durations().into_iter().take(MAX_ROWS) {
+                self.printed_s.entry(label).or_default().push(seconds);
+            }
         }
     }
 
@@ -71,15 +80,25 @@ pub fn is_launch_unchanged(slow: &LaunchTimes, quick: &LaunchTimes, saving_s: f6
         && real_saving_s + 2.0 * standard_error < 0.6 * saving_s
 }
 
-pub fn work_outside_timer(sides: [&LaunchTimes; 2]) -> Option<Evidence> {
+/// `rates` has the name of each metric, and how many times as fast it says that the second side is.
+pub fn work_outside_timer(sides: [&LaunchTimes; 2], rates: &[(&str, f64)]) -> Option<Evidence> {
     let launch_s = sides.map(LaunchTimes::median_launch_s);
+    let has_timed_rows = !sides[0].timed_s.is_empty();
+    let times = sides.map(|it| match has_timed_rows {
+        true => &it.timed_s,
+        false => &it.printed_s,
+    });
     let medians = |name: &String| {
-        let [a, b] = sides.map(|it| Some(stats::median(it.timed_s.get(name)?.iter().copied())));
+        let [a, b] = times.map(|it| Some(stats::median(it.get(name)?.iter().copied())));
         Some([a?, b?])
     };
-    let rows =
-        Vec::from_iter((sides[0].timed_s.keys()).filter_map(|name| Some((name, medians(name)?))));
+    let rows = Vec::from_iter((times[0].keys()).filter_map(|name| Some((name, medians(name)?))));
     rows.iter().find_map(|&(name, timed_s)| {
+        let explains = |speedup: f64| (timed_s[0] / timed_s[1] / speedup).ln().abs() < 0.1;
+        let name = match has_timed_rows {
+            true => name,
+            false => rates.iter().find(|rate| explains(rate.1))?.0,
+        };
         let slow = usize::from(timed_s[1] > timed_s[0]);
         let quick = 1 - slow;
         let saving_s = timed_s[slow] - timed_s[quick];
@@ -93,7 +112,7 @@ pub fn work_outside_timer(sides: [&LaunchTimes; 2]) -> Option<Evidence> {
             && gained_elsewhere < 0.5 * saving_s;
         (is_judged && is_launch_unchanged(sides[slow], sides[quick], saving_s)).then(|| {
             Evidence::LaunchUnchanged {
-                metric: name.clone(),
+                metric: name.to_owned(),
                 timed_s,
                 launch_s,
             }
@@ -114,8 +133,9 @@ mod tests {
             timed_s: (1..side.len())
                 .map(|row| (row.to_string(), vec![side[row]]))
                 .collect(),
+            ..LaunchTimes::default()
         });
-        work_outside_timer([&a, &b]).is_some()
+        work_outside_timer([&a, &b], &[]).is_some()
     }
 
     #[test]

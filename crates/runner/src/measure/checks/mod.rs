@@ -119,7 +119,11 @@ impl PairUnderCheck<'_> {
                 found.extend(gpu_work.and_then(|work| gpu_timer::check(work, &figures, times)));
             }
             if !printed.runs_for_a_set_time && !context.are_stopped {
-                found.extend(launch_clock::work_outside_timer(times));
+                let rates = figures.iter().map(|it| (&*it.metric.name, it.speedup()));
+                found.extend(launch_clock::work_outside_timer(
+                    times,
+                    &Vec::from_iter(rates),
+                ));
             }
         }
         found.extend(self.uneven_line());
