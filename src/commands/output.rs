@@ -51,6 +51,12 @@ impl OutputOptions {
                     path.display()
                 );
             }
+            if path.ends_with(bench_read::recipe::FILE_NAME) && path.exists() {
+                refuse!(
+                    "{flag} would overwrite the recipe {}; choose another name",
+                    path.display()
+                );
+            }
             #[cfg(feature = "host")]
             if bench_host::source::is_tracked(path) {
                 refuse!(

@@ -459,3 +459,15 @@ fn patterns_and_json_paths_keep_rows_and_units_apart() {
         "a = 2.5; b = 4.5",
     );
 }
+
+#[test]
+fn json_lines_that_are_cut_short_lose_no_row_silently() {
+    let project = TestProject::new();
+    let whole = r#"{"n_prompt":512,"n_gen":0,"avg_ts":1.0,"avg_ns":1}"#;
+    project.write(
+        "repo/bench.toml",
+        "run = 'x'\n[[metric]]\nformat = 'llama-bench'",
+    );
+    project.write("out", format!("{whole}\n{}\n", &whole[..40]));
+    project.run("try ../out").fails("broken JSON");
+}

@@ -64,6 +64,9 @@ fn no_output_replaces_a_tracked_file_or_a_source() {
             .refuses("of the working tree");
     }
     project.run("report last -o ./prog").exits(2);
+    project.write("repo/sub/bench.toml", "");
+    project.run("report last -o sub/bench.toml").exits(2);
+    std::fs::remove_file(project.path("repo/sub/bench.toml")).unwrap();
     assert_eq!(project.read("repo/kernel.cu"), "an afternoon of work");
     for _ in 0..2 {
         project

@@ -269,4 +269,13 @@ fn init_does_not_drop_rows_because_two_have_one_name() {
     project
         .run("init -- cat rows")
         .fails("would pool as `time/scan`");
+    let rows = "Expression: a+5\nrun: 14.0 ms\nExpression: abs(a+5)\nrun: 29.0 ms\n";
+    project.commit("main", &[("rows", rows)]);
+    project.write(
+        "one.toml",
+        "run = 'cat rows'\n[[metric]]\npattern = 'run: (?P<value>\\S+) (?P<unit>ms)'",
+    );
+    project
+        .run("try --recipe ../one.toml")
+        .fails("Expression: abs(a+5)");
 }

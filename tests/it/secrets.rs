@@ -113,3 +113,14 @@ fn init_puts_a_variable_in_place_of_each_secret() {
         .gives("a_value=100")
         .never_says("marker");
 }
+
+#[test]
+fn init_finds_a_secret_inside_a_json_argument() {
+    let project = TestProject::new();
+    project.commit("main", &[("prog", &script("echo speed: 100.0 H/s"))]);
+    project
+        .run(r#"init -- ./prog '{"api_key": "marker1", "n": 2}'"#)
+        .exits(0)
+        .says("{secret}")
+        .never_says("marker");
+}

@@ -71,8 +71,11 @@ impl RecordDestination<'_> {
                 (records::save(record, &default_path), false)
             }
             RecordDestination::File(path) => {
-                let is_kept = records::write(record, &default_path).is_ok();
-                (records::save(record, path), is_kept)
+                let copy = records::write(record, &default_path);
+                let copy = copy.inspect_err(|error| {
+                    tracing::warn!("the data folder has no copy of the record: {error:#}")
+                });
+                (records::save(record, path), copy.is_ok())
             }
         };
         if let Err(error) = saved {

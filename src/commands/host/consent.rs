@@ -85,7 +85,7 @@ impl Consent {
         }
         refuse!(
             "{statement}. Name each file or folder that may leave this machine with --include PATH, \
-             and have git ignore the others"
+             and have git ignore the others before they are built"
         )
     }
 

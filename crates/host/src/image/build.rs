@@ -11,6 +11,7 @@ use super::{labels, runner};
 use anyhow::{Context, Result, bail};
 use bench_core::model::BundleManifest;
 use bench_core::{store, text};
+use bench_read::recipe::Recipe;
 use bench_runner::bundle::{DEFAULT_ROOT, side_folder};
 use bollard::models::ImageInspect;
 use bollard::query_parameters::BuildImageOptions;
@@ -93,7 +94,7 @@ pub async fn build(
         match builder.build(&tag, engine_options, &mut context).await {
             Ok(()) => return Ok(name),
             Err(error) if batch.renew_stages_named_in(&error) => {}
-            Err(error) => return Err(name_failed_side(error, manifest)),
+            Err(error) => return Err(name_failed_side(error, manifest, recipe)),
         }
     }
 }
@@ -178,14 +179,25 @@ async fn dockerfile_and_digest(
 
 /// Adds to a build error which side failed, if any. The engine's message quotes the failed step,
 /// and a side's step contains that side's folder.
-fn name_failed_side(error: anyhow::Error, manifest: &BundleManifest) -> anyhow::Error {
+fn name_failed_side(
+    error: anyhow::Error,
+    manifest: &BundleManifest,
+    recipe: &Recipe,
+) -> anyhow::Error {
     let failed = error.downcast_ref::<ImageBuildFailed>();
     let step = failed
         .and_then(|it| it.engine_message.lines().next())
         .unwrap_or_default();
     for (id, side) in manifest.sides.iter_enumerated() {
         if step.contains(&format!("{DEFAULT_ROOT}/{}", side_folder(id))) {
-            return error.context(format!("cannot build {id}, {}", side.title()));
+            let advice = match recipe.passed_secrets.is_empty() {
+                true => "",
+                false => {
+                    " (a build in an image gets none of your variables, not even those under \
+                          `pass_env`; if it needs one, run `bench prepare` and pass its folder as --bundle)"
+                }
+            };
+            return error.context(format!("cannot build {id}, {}{advice}", side.title()));
         }
     }
     error.context("cannot build the image")

@@ -336,6 +336,11 @@ impl ShellTransport for SlurmTransport {
                     "it is {state}, and can never start; ask for what the partition allows, with --time-limit, --gpus, --cpus or --account"
                 )
             }
+            _ if machine::is_in_a_slurm_job() => {
+                let advice = "perhaps for what your own job holds: drop --on to measure in that";
+                self.queue
+                    .check_timeout(format!("{}, {advice}", state.replace(" (None)", "")))
+            }
             _ => self.queue.check_timeout(state.replace(" (None)", "")),
         }
     }

@@ -169,6 +169,10 @@ impl NameCollisionDetector {
                     .iter()
                     .map(|it| it.heading.get(depth))
                     .collect::<Option<_>>()?;
+                let shown = |index: usize| [headings[index].clone(), self.0[index].line.clone()];
+                if let Some(pair) = differing_titles(&headings, runs_until_stopped) {
+                    return Some(pair.map(shown).concat());
+                }
                 let words: Vec<_> = headings
                     .iter()
                     .map(|heading| LabelTokens::parse(heading).words_and_settings())
@@ -181,7 +185,6 @@ impl NameCollisionDetector {
                     .count();
                 let are_similar = words[one].len() == words[other].len()
                     && differences <= 2.min(words[one].len().div_ceil(2));
-                let shown = |index: usize| [headings[index].clone(), self.0[index].line.clone()];
                 are_similar.then(|| [shown(one), shown(other)].concat())
             })
     }
@@ -190,6 +193,21 @@ impl NameCollisionDetector {
         let values = || self.0.iter().map(|it| it.value);
         values().fold(0.0, f64::max) > MIN_VALUE_RATIO * values().fold(f64::INFINITY, f64::min)
     }
+}
+
+/// Finds two headings such as `Expression: a+5`, where all have one label and a short title that
+/// differs in more than its numbers.
+fn differing_titles(headings: &[&String], must_recur: bool) -> Option<[usize; 2]> {
+    let parts = |heading: &&String| {
+        let (_, [label, title]) = regex!(r"^\W*(\pL+): +(\S{1,40})\s*$")
+            .captures(heading)?
+            .extract();
+        let title = regex!(r"(?-u)\w*[0-9]\w*").replace_all(title, "0");
+        Some((label.to_owned(), title.into_owned()))
+    };
+    let parts: Vec<_> = headings.iter().map(parts).collect::<Option<_>>()?;
+    let has_one_label = parts.iter().all(|it| it.0 == parts[0].0);
+    first_differing_pair(parts.iter(), must_recur).filter(|_| has_one_label)
 }
 
 /// Returns the indices of the first two different keys, or `None` if most keys are the same. With

@@ -14,7 +14,7 @@ pub const PASS_VARIABLE: &str = "BENCH_PASS_ENV";
 fn is_for_downloads(name: &str) -> bool {
     regex!(
         r"(?xi-u) ^ ( \w*proxy | (pip|uv)_\w*(index|find_links)\w* | cargo_registries_\w+_index
-        | npm_config_registry | conda_channel\w* ) $"
+        | rustup_(dist_server|update_root) | npm_config_registry | conda_channel\w* ) $"
     )
     .is_match(name)
 }

@@ -19,7 +19,7 @@ fn introduced_secrets(text: &str) -> Vec<Range<usize>> {
     static INTRODUCED: LazyLock<Regex> = LazyLock::new(|| {
         let name = format!(r"[\w-]*(?i-u:{})[\w-]*", NAME_HINTS.join("|"));
         regex(&format!(
-            r#"(?x) (?: ({name})= | --({name})\x20+
+            r#"(?x) (?: ({name})(?:=|["']:\x20*) | --({name})\x20+
             | (?i: authorization:\x20*(?:(?:bearer|basic|token)\x20+)? | \bbearer\x20+ | \b[\w]+-(?:token|api-key):\x20* )
             | \x20(?:-u|--user)\x20+[A-Za-z][\w.@-]*: )
             ("[^"]*" | '[^']*' | [^\s&'"`]+)"#
@@ -34,7 +34,8 @@ fn introduced_secrets(text: &str) -> Vec<Range<usize>> {
     let is_a_secret = |found: &Captures| {
         let value = found[3].trim_matches(['"', '\'']);
         match (found.get(1), found.get(2)) {
-            (Some(name), _) => names_a_secret(name.as_str(), value),
+            (Some(_), _) if value.starts_with(['{', '[']) || value.starts_with("null") => false,
+            (Some(name), _) => names_a_secret(name.as_str(), value.trim_end_matches([',', '}'])),
             (_, Some(option)) => !value.starts_with('-') && names_a_secret(option.as_str(), value),
             _ => true,
         }
@@ -111,7 +112,7 @@ fn hide<'t>(mut text: Cow<'t, str>, find: fn(&str) -> Vec<Range<usize>>) -> Cow<
 fn hide_recognised(text: &str) -> Cow<'_, str> {
     let mut text = hide(text.into(), shaped_secrets);
     for secret in in_environment() {
-        if has_a_digit(secret.expose()) && text.contains(secret.expose()) {
+        if has_a_digit(secret.expose()) && secret.is_in(&text) {
             text = secret.hide_in(&text).into();
         }
     }
@@ -212,6 +213,11 @@ mod tests {
     fn a_secret_is_found_by_its_shape_and_inside_another_value() {
         let token = format!("hf_{}", "a1".repeat(17));
         assert_eq!(redact(&format!("login {token} now")), "login [hidden] now");
+        assert_eq!(
+            redact(r#"{"max_tokens": 5, "token": 7, "api_key": "abc", "n": 1}"#),
+            r#"{"max_tokens": 5, "token": 7, "api_key": [hidden], "n": 1}"#
+        );
+        assert_eq!(redact("h/x?sig=a1b2c3d4e5f6a7"), "h/x?sig=[hidden]");
         assert_eq!(
             redact("path=https://host/r?private_token=abc&ref=main"),
             "path=https://host/r?private_token=[hidden]&ref=main"

@@ -7,8 +7,10 @@ mod rule;
 pub use in_text::{find_secrets, hide_passwords, redact, redact_certain_secrets};
 pub use rule::{in_environment, is_secret, names_a_secret};
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Serialize, Serializer};
+use std::borrow::Cow;
 use std::fmt;
 
 pub const HIDDEN: &str = "[hidden]";
@@ -44,10 +46,39 @@ impl Secret {
     /// Replaces this secret with `[hidden]` wherever it occurs, for example in a server's response
     /// that quotes the request.
     pub fn hide_in(&self, text: &str) -> String {
-        if self.expose().is_empty() {
-            return text.to_owned();
-        }
-        text.replace(self.expose(), HIDDEN)
+        let spellings = self.spellings();
+        spellings.fold(text.to_owned(), |text, it| text.replace(&*it, HIDDEN))
+    }
+
+    pub fn is_in(&self, text: &str) -> bool {
+        self.spellings().any(|it| text.contains(&*it))
+    }
+
+    /// Returns the secret as it is, and as it stands in a JSON string and in a URL.
+    fn spellings(&self) -> impl Iterator<Item = Cow<'_, str>> {
+        const IN_A_QUERY: &AsciiSet = &NON_ALPHANUMERIC
+            .remove(b'-')
+            .remove(b'.')
+            .remove(b'_')
+            .remove(b'~');
+        const IN_A_PATH: &AsciiSet = &IN_A_QUERY.remove(b'/');
+        let plain = self.expose();
+        let escaped = plain
+            .bytes()
+            .any(|it| !it.is_ascii_alphanumeric() && !b"-._".contains(&it))
+            .then(|| {
+                let json = serde_json::Value::from(plain).to_string();
+                let [in_a_query, in_a_path] =
+                    [IN_A_QUERY, IN_A_PATH].map(|set| utf8_percent_encode(plain, set).to_string());
+                [
+                    json[1..json.len() - 1].to_owned(),
+                    in_a_query.replace("%20", "+"),
+                    in_a_query,
+                    in_a_path,
+                ]
+            });
+        let escaped = escaped.into_iter().flatten().map(Cow::from);
+        escaped.chain((!plain.is_empty()).then_some(plain.into()))
     }
 }
 
@@ -147,6 +178,15 @@ impl Serialize for UserText {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_secret_is_hidden_also_where_it_is_escaped() {
+        let text = r#"a"b/c d, a\"b/c d, a%22b%2Fc%20d, a%22b%2Fc+d, a%22b/c%20d"#;
+        assert_eq!(
+            Secret::new("a\"b/c d").hide_in(text),
+            [HIDDEN; 5].join(", ")
+        );
+    }
 
     #[test]
     fn only_exposing_gives_the_secret() {

@@ -6,31 +6,25 @@ use super::in_text::{find_secrets, hide_passwords};
 use std::sync::LazyLock;
 
 /// A name has a part of this list in it if `names_a_secret` can accept it.
-pub(super) const NAME_HINTS: [&str; 12] = [
-    "token",
-    "secret",
-    "pass",
-    "credential",
-    "key",
-    "pwd",
-    "auth",
-    "pat",
-    "dsn",
-    "webhook",
-    "cookie",
-    "jwt",
+pub(super) const NAME_HINTS: [&str; 15] = [
+    "token", "secret", "pass", "cred", "key", "pwd", "auth", "pat", "dsn", "webhook", "cookie",
+    "jwt", "psw", "sig", "mnemonic",
 ];
 /// A word with one of these endings marks a secret wherever it stands in a name.
 const SURE_ENDINGS: &str =
-    "secret secrets password passwd passphrase credential credentials apikey accesskey privatekey";
-/// The words before `key` or `pass` that mark a secret.
+    "secret secrets password passwd passphrase credential credentials authorization mnemonic";
+/// A name that ends in one of these words marks a secret.
+const SURE_LAST_WORDS: &str = "creds psw pwd";
+/// A name that ends in one of these words is a setting for secrets, and holds none.
+const SETTING_WORDS: &str = "provider providers helper store backend type method";
+/// The words before `key` or `pass`, or joined to them, that mark a secret.
 const SURE_QUALIFIERS: &str = "api access private signing ssh deploy license encryption master db \
-    mysql redis smtp ftp proxy admin registry docker";
+    mysql redis smtp ftp proxy admin registry docker account";
 /// The words before `key` or `token` that mark something else, such as a model's special token.
 const HARMLESS_QUALIFIERS: &str = "public pub cache sort hash aes gpg partition primary routing \
     search start stop end min max first last next eos bos pad unk sep cls mask";
 /// Words that mark a secret only if the value looks random.
-const WEAK_WORDS: &str = "pass auth pat dsn webhook cookie jwt";
+const WEAK_WORDS: &str = "pass auth pat dsn webhook cookie jwt sig";
 /// Words at the end of a name that only say in which form the value comes.
 const FORM_WORDS: &str = "file path id b64 base64 json value";
 /// A shorter value, such as `none`, is no real key, and would match parts of ordinary words.
@@ -59,17 +53,33 @@ pub fn names_a_secret(name: &str, value: &str) -> bool {
     let last = words.iter().rposition(|word| !is_a_form(word));
     let is_a_switch = is_among(&value.to_ascii_lowercase(), "true false yes no on off");
     let is_a_small_number = value.len() < 9 && value.parse::<f64>().is_ok();
-    if value.is_empty() || is_a_switch || (is_a_small_number && !name.ends_with("password")) {
+    let is_a_special_token = crate::regex!(r"^(?:<[!-~]*>|\[[A-Z]+\])$").is_match(value);
+    let is_a_data_file = words.ends_with(&["file"])
+        && crate::regex!(r"^[[:word:]][[:word:]/-]*\.[a-z]+$").is_match(value);
+    let is_a_setting = last.is_some_and(|it| is_among(words[it], SETTING_WORDS));
+    if value.is_empty()
+        || is_a_switch
+        || is_a_special_token
+        || is_a_data_file
+        || is_a_setting
+        || (is_a_small_number && !name.ends_with("password"))
+    {
         return false;
     }
+    // A word such as `basic` only names a way to log in.
+    let is_a_word = value.len() < 12 && value.chars().all(|c| c.is_ascii_alphabetic() || c == '-');
     words.iter().enumerate().any(|(index, word)| {
         let before = index.checked_sub(1).map_or("", |it| words[it]);
         let is_last = Some(index) == last;
+        let joined_qualifier = word.strip_suffix("key").or(word.strip_suffix("pass"));
         match *word {
+            _ if joined_qualifier.is_some_and(|it| is_among(it, SURE_QUALIFIERS)) => true,
             _ if SURE_ENDINGS.split(' ').any(|it| word.ends_with(it)) => true,
             _ if is_among(before, HARMLESS_QUALIFIERS) => false,
             "key" | "pass" if is_among(before, SURE_QUALIFIERS) => true,
-            "pwd" => is_last && !before.is_empty(),
+            _ if is_among(word, SURE_LAST_WORDS) => is_last && !before.is_empty(),
+            "auth" if is_last => !is_a_word && !value.starts_with('/'),
+            "webhook" if value.starts_with("https://") => true,
             "key" => !before.is_empty() && looks_random(value),
             _ if word.ends_with("token") => is_last || looks_random(value),
             _ => is_among(word, WEAK_WORDS) && looks_random(value),
@@ -130,6 +140,16 @@ mod tests {
             "api-key-2=abc",
             "STRIPE_KEY=4eC39HqLyjWDarjtT1",
             "TOKEN_FOR_CI=4eC39HqLyjWDarjtT1",
+            "SSHPASS=abc",
+            "REDISCLI_AUTH=hunter2",
+            "NPM_CONFIG__AUTH=bWU6cHc=",
+            "ARTIFACTORY_CREDS=me:pw",
+            "ARTIFACTORY_CREDS_PSW=abc",
+            "MNEMONIC=one two three",
+            "ALERT_WEBHOOK_URL=https://chat/hook/abc",
+            r#"DOCKER_AUTH_CONFIG={"auths":{"r":{"auth":"RkFLRTpGQUtF"}}}"#,
+            "STORAGE=Protocol=https;AccountKey=abcdefghijkl==",
+            "HEADERS=Authorization=Bearer%20abc",
             "DATABASE_URL=postgres://me:pw@db/x",
             "MIRROR=https://0a1b2c3d@host/r.git",
             "EXTRA=--fast --token hf_a1",
@@ -150,6 +170,11 @@ mod tests {
             "MAX_TOKENS=many",
             "EOS_TOKEN=</s>",
             "PAD_TOKEN_ID=0",
+            "IMAGE_TOKEN=<image>",
+            "TOKEN_FILE=data/tokens.bin",
+            "CARGO_REGISTRY_CREDENTIAL_PROVIDER=cargo:token",
+            "PROXY_AUTH=basic",
+            "XAUTHORITY=/run/user/1000/xauth_1",
             "TOKEN_DTYPE=bfloat16",
             "HF_HUB_DISABLE_IMPLICIT_TOKEN=1",
             "PASSWORD_LENGTH=12",

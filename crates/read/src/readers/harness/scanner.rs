@@ -61,7 +61,11 @@ impl Harness {
 
     pub fn has_rows_in<'l>(&self, mut lines: impl Iterator<Item = &'l str>) -> bool {
         let mut parser = HarnessOutputParser::new(self, None);
-        lines.any(|line| parser.read_line(line) == Ok(true)) || !parser.results().is_empty()
+        if lines.any(|line| parser.read_line(line) == Ok(true)) {
+            return true;
+        }
+        parser.flush();
+        !parser.results().is_empty()
     }
 }
 
@@ -107,6 +111,7 @@ impl HarnessOutputParser {
     pub fn finish(mut self) -> Result<ResultSheet, String> {
         let [broken, of_another_layout] = std::mem::take(&mut self.json_errors);
         let broken = broken.or(std::mem::take(&mut self.documents).into_error());
+        self.flush();
         let has_text_rows = !self.text.1.is_empty();
         let has_json_rows = !self.json.1.is_empty();
         let sheet = self.results();
@@ -121,10 +126,13 @@ impl HarnessOutputParser {
         }
     }
 
-    fn results(mut self) -> ResultSheet {
+    fn flush(&mut self) {
         for (scanner, sheet) in [&mut self.text, &mut self.json] {
             scanner.flush(sheet);
         }
+    }
+
+    fn results(self) -> ResultSheet {
         // JSON is preferred because it has more digits and fuller names.
         if self.json.1.is_empty() {
             self.text.1
