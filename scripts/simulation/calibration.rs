@@ -181,6 +181,34 @@ pub const DISTURBANCE_SCENARIOS: &[(&str, CalibrationFn)] = &[
         },
     ),
     (
+        "+20% at 0.03% noise: the median number of rounds",
+        |trials| {
+            let rounds = |seed| {
+                run_with_plain_change(seed, 0.03)
+                    .measurements
+                    .measured()
+                    .count()
+                    / 2
+            };
+            CalibrationStatistic::median(4.0, (0..trials).map(|it| rounds(it) as f64))
+        },
+    ),
+    (
+        "+20% at 0.03% to 1.5% noise: the interval holds the truth, at the worst noise",
+        |trials| {
+            let at = |noise_pct| {
+                let runs = (0..trials).map(move |seed| run_with_plain_change(seed, noise_pct));
+                CalibrationStatistic::percentage(
+                    CalibrationTarget::AtLeast(94.0),
+                    runs.map(|it| interval_contains(&it, 20.0)),
+                )
+            };
+            let all = [0.03, 0.1, 0.3, 0.6, 1.0, 1.5].into_iter().map(at);
+            all.min_by(|a, b| a.value.total_cmp(&b.value))
+                .expect("there are some")
+        },
+    ),
+    (
         "1 launch in 10 of both sides is 10 to 30% slower: time runs out",
         |trials| {
             let runs = (0..trials).map(|seed| {
@@ -351,6 +379,11 @@ fn run_with_occasional_slow_launches(seed: u64) -> Record {
             1.0
         }
     })
+}
+
+fn run_with_plain_change(seed: u64, noise_pct: f64) -> Record {
+    let noise = NoiseModel::Normal(noise_pct / 100.0);
+    simulate_run(seed, 2, RunSpec::default(), noise, changed_by(20.0))
 }
 
 fn run_with_large_change(seed: u64, pct: f64) -> Record {

@@ -97,6 +97,12 @@ pub struct RunArgs {
     /// Start each launch in its turn, whatever the recipe says [env: BENCH_STAGED=0]
     #[arg(long, overrides_with = "staged")]
     no_staged: bool,
+    /// Start each Python afresh, instead of forking it from one that has loaded its modules
+    #[arg(long, env = "BENCH_NO_FORK", value_parser = values::switch)]
+    no_fork: bool,
+    /// Keep that Python alive for this long, so that the next command skips the imports too
+    #[arg(long, env = "BENCH_KEEP_WARM", value_name = "TIME", value_parser = values::positive_time)]
+    keep_warm: Option<Duration>,
     /// Fail a launch that gives no reading for this long [default: 15m]
     #[arg(long, env = "BENCH_STARTUP_TIMEOUT", value_name = "TIME", value_parser = values::positive_time)]
     startup_timeout: Option<Duration>,
@@ -276,6 +282,8 @@ impl RunArgs {
             pin: self.pinning()?,
             kernels: self.kernels,
             staged: self.staging()?,
+            no_fork: self.no_fork,
+            keep_warm: self.keep_warm,
             skip_gpu_check: self.skip_gpu_check,
             startup_timeout: self.startup_timeout,
             launch_timeout: self.launch_timeout,

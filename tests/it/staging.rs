@@ -192,9 +192,24 @@ fn without_the_probe_cold_sides_never_overlap() {
 }
 
 #[test]
-fn staging_is_suggested_where_start_up_is_most_of_a_launch() {
-    let program = format!("cuda sleep:2500 init k:1 {SPEED}");
-    compare_with_cold_start("", &program, &program)
-        .1
-        .says("--staged would start many at once");
+fn launches_are_staged_unasked_where_start_up_is_most_of_a_launch() {
+    let side = |speed| format!("cuda sleep:2100 init \"say:speed: {speed}.000 H/s\"");
+    let project = cuda_project(RECIPE, &side(100), &side(200));
+    let together = "the launches started together";
+    project.compare("").gives("verdict=faster").says(together);
+    project.compare("--no-staged").never_says(together);
+}
+
+#[test]
+fn a_program_that_times_its_wait_is_not_staged_unasked() {
+    // It is ten times as slow if it has been stopped and continued.
+    let side = |speed| {
+        format!("n={speed}0; trap n={speed} CONT; cuda sleep:2100 init; echo speed: $n.000 H/s")
+    };
+    let project = cuda_project(RECIPE, &side(100), &side(200));
+    project
+        .compare("")
+        .gives("a_value=1000 b_value=2000 verdict=faster")
+        .says("could not wait for their turns")
+        .never_says("the launches started together");
 }

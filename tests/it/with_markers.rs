@@ -91,14 +91,14 @@ impl<'p> MarkedProject<'p> {
         let entries = folders
             .iter()
             .flat_map(|it| walkdir::WalkDir::new(self.place.project.path(it)));
+        let marker = regex::bytes::Regex::new(r"(?-u).{0,80}(MARKER[0-9][a-z]+|sekrit)").unwrap();
         let mut searched = 0;
         for entry in entries.flatten().filter(|it| it.file_type().is_file()) {
             let mut bytes = std::fs::read(entry.path()).unwrap();
             let mut unpacked = Vec::new();
             let _ = flate2::read::GzDecoder::new(&bytes[..]).read_to_end(&mut unpacked);
             bytes.extend(unpacked);
-            let found = regex::bytes::Regex::new(r"(?-u).{0,80}(MARKER[0-9][a-z]+|sekrit)")
-                .unwrap()
+            let found = marker
                 .find(&bytes)
                 .map(|it| String::from_utf8_lossy(it.as_bytes()).into_owned());
             assert_eq!(found, None, "in {}", entry.path().display());

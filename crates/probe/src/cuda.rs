@@ -81,6 +81,7 @@ extern "C" fn initialize_injection() -> c_int {
     let Some(connection) = BenchConnection::current() else {
         return 1;
     };
+    connection.send("uses cuda");
     connection.pause_at(PausePoint::AtGpuInit);
     if connection.traces_kernels {
         match start_with_any_cupti(enable_tracing) {

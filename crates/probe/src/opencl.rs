@@ -127,12 +127,13 @@ unsafe extern "C" fn init_layer(
     let is_too_short = INTERCEPTED
         .iter()
         .any(|(index, _)| *index >= next_table.len());
-    if is_too_short
-        || BenchConnection::current().is_none()
-        || NEXT_LAYER.set(next_table.to_vec()).is_err()
-    {
+    let Some(connection) = (!is_too_short).then(BenchConnection::current).flatten() else {
+        return INVALID_VALUE;
+    };
+    if NEXT_LAYER.set(next_table.to_vec()).is_err() {
         return INVALID_VALUE;
     }
+    connection.send("uses opencl");
     let table = next_table.to_vec().leak();
     for (index, function) in INTERCEPTED {
         table[*index] = *function as usize;

@@ -21,7 +21,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator, Sequence  # noqa: F401
     from types import ModuleType  # noqa: F401
-    from typing import NoReturn  # noqa: F401
+    from typing import Any, NoReturn  # noqa: F401
 
 HERE = os.path.dirname(os.path.realpath(__file__))
 SIDE = os.path.dirname(HERE)
@@ -734,9 +734,24 @@ def run_the_shadowed_sitecustomize():
             sys.path.insert(index, entry)
 
 
+def offer_to_fork():
+    # type: () -> None
+    """Runs `fork/hand_over.py` if bench has asked for that. It may not return."""
+    script, _, settings = os.environ.get("SIDE_FORKING", "").partition(" ")
+    if script and sys.version_info >= (3, 8):
+        names = {"__name__": "hand_over"}  # type: dict[str, Any]
+        try:
+            exec(compile(read(script), "<bench>", "exec"), names)
+            names["start"](SIDE, *settings.split(" "))
+        except Exception:
+            # The program then runs in this Python, which bench notices.
+            pass
+
+
 def start():
     # type: () -> None
     if IS_SUPPORTED and not any(type(it).__name__ == "OwnCode" for it in sys.meta_path):
+        offer_to_fork()
         arguments = getattr(sys, "argv", [])
         if IS_BUILDING and "--user" in arguments and {"install", "develop"} & set(arguments):
             arguments.remove("--user")

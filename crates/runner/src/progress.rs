@@ -60,9 +60,6 @@ impl RunProgressReporter {
             } => self.log_sweep_round(rounds, cells_left, round_time),
             RunEvent::Updated(MeasurementUpdate::Restart(_)) => {
                 self.estimate_text.clear();
-                tracing::info!(
-                    "later launches need a longer warm-up than the first, so the rounds start again"
-                )
             }
             RunEvent::Updated(MeasurementUpdate::Launch(launch)) => {
                 self.log_finished_launch(measurements, launch)

@@ -5,7 +5,6 @@
 use crate::bundle::{Bundle, as_built, contents, relocation};
 use crate::interrupt::Interrupt;
 use crate::isolation::InputsSnapshot;
-use crate::launch::gpu::telemetry::GpuTelemetry;
 use crate::launch::process::pinning;
 use crate::launch::{gpu, machine};
 use crate::measure::{self, ProcessLauncher};
@@ -13,12 +12,11 @@ use crate::progress::RunProgressReporter;
 use crate::saving::RecordDestination;
 use anyhow::Result;
 use bench_core::model::{
-    CellId, FailedLaunch, FailureReason, FailureScope, Finding, LaunchError, Machine,
-    MeasurementUpdate, Measurements, Plan, Record, RunEvent, RunSpec, SideFailure, SideId,
+    CellId, FailedLaunch, FailureReason, FailureScope, Finding, LaunchError, MeasurementUpdate,
+    Measurements, Plan, Record, RunEvent, SideFailure, SideId,
 };
 use bench_core::store::journal_log::JournalLogEncoder;
 use bench_core::{analysis, words};
-use bench_read::recipe::Recipe;
 use std::path::Path;
 
 /// Launches the bundle's programs as `plan` says, and assesses the measurements to give a `Record`.
@@ -49,7 +47,15 @@ pub async fn measure_bundle(
     let gpu_lock = may_be_shared.then(|| gpu::mark_in_use(telemetry.as_ref()));
     measurements.findings = initial_findings(bundle, gpu_lock.as_ref());
     let _affinity_guard = pinning::BenchProcessAffinityGuard::save();
-    measurements.machine = describe_and_pin_machine(recipe, spec, telemetry.as_ref());
+    measurements.machine = machine::describe(telemetry.as_ref());
+    if spec.pin.or(recipe.run.pinning.by_default) == Some(true) {
+        let cpus = machine::pin(
+            &recipe.run.pinning,
+            &measurements.machine,
+            telemetry.as_ref(),
+        );
+        measurements.machine.pinned_cpus = cpus;
+    }
 
     let mut journal = destination.start_journal(&measurements)?;
     let mut host_log = print_step.map(|print| {
@@ -71,6 +77,7 @@ pub async fn measure_bundle(
     };
     let mut measurements =
         measure::measure(measurements, recipe, &mut launcher, &mut on_event).await;
+    launcher.note_settled_sides();
     let mut candidates = plan.candidates();
     let has_a_result = !measurements.has_failed_everywhere(SideId::A)
         && candidates.any(|it| !measurements.has_failed_everywhere(it));
@@ -116,27 +123,4 @@ fn initial_findings(bundle: &Bundle, gpu_lock: Option<&gpu::GpuInUseMarker>) -> 
         tracing::warn!("{}", words::finding(finding));
     }
     [bundle.manifest.warnings.clone(), findings].concat()
-}
-
-/// Describes this machine and, if pinning is enabled, reserves the CPUs that the measured programs
-/// will be pinned to.
-fn describe_and_pin_machine(
-    recipe: &Recipe,
-    spec: &RunSpec,
-    telemetry: Option<&GpuTelemetry>,
-) -> Machine {
-    let mut machine = machine::describe(telemetry);
-    if spec.pin.unwrap_or(recipe.run.pinning.by_default) {
-        let near_gpu = telemetry
-            .map(GpuTelemetry::cpus_near_gpu)
-            .unwrap_or_default();
-        match pinning::reserve(
-            &near_gpu,
-            recipe.run.pinning.cpus_per_gpu * machine.gpus.len().max(1),
-        ) {
-            Ok(cpus) => machine.pinned_cpus = cpus,
-            Err(reason) => tracing::info!("not pinning: {reason}"),
-        }
-    }
-    machine
 }

@@ -21,6 +21,12 @@ fn format_total_size<'a>(items: impl Iterator<Item = &'a CacheItem>) -> String {
 /// is not in use.
 pub fn clean(should_remove: bool) -> Result<()> {
     let (limit_gib, items) = (cache::limit()? as f64 / f64::from(1 << 30), cache::items());
+    let stopped = bench_runner::launch::fork::stop_kept_parents();
+    if stopped > 0 {
+        console::print_line(&format!(
+            "Pythons that --keep-warm had left, and that are now stopped: {stopped}"
+        ));
+    }
     let mut unused = Vec::new();
     for item in &items {
         let is_unused = if should_remove {

@@ -83,6 +83,13 @@ pub enum Finding {
     /// The GPU work of the sides' first launches is unknown, so the checks that need it were not
     /// made.
     GpuWorkUnknown { cause: String },
+    /// The measured launches were forked from a Python that had loaded this many modules.
+    Forked { modules: usize },
+    /// A Python program's launches could have been quicker if forked, but were not.
+    NotForked { cause: String },
+    /// The launches were started together because they are slow to reach the GPU, although no option
+    /// asked for that.
+    StagedByDefault,
     /// Only these sides printed this line, which may make the comparison unfair.
     LineFromSomeSides { sides: Vec<SideId>, line: String },
     /// Another process used the GPU during this many launches.
@@ -249,6 +256,9 @@ impl Finding {
                     | Finding::Retuned(_)
                     | Finding::NotRetuned { .. }
                     | Finding::GpuWorkUnknown { .. }
+                    | Finding::Forked { .. }
+                    | Finding::NotForked { .. }
+                    | Finding::StagedByDefault
             ),
         }
     }

@@ -2,7 +2,7 @@
 //! holds only for that hardware.
 
 /// The hardware and system on which a run was measured.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, PartialEq, Default)]
 pub struct Machine {
     pub name: String,
     pub system: String,
@@ -17,7 +17,7 @@ pub struct Machine {
 }
 
 /// The details and cost of a machine that was rented for a run.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, PartialEq, Copy, Default)]
 pub struct Rental {
     pub machine_id: u64,
     /// The rented share of the machine's GPUs, from 0 to 1.

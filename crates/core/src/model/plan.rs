@@ -189,12 +189,6 @@ impl Plan {
             && spec.fail_if_slower_pct.is_none()
     }
 
-    /// Whether bench may suggest `--staged`: the run is not staged, and the user did not decline it
-    /// with `--no-staged`.
-    pub fn may_suggest_staging(&self) -> bool {
-        !self.is_staged && self.spec.staged.is_none()
-    }
-
     pub fn is_sweep(&self) -> bool {
         self.cells.iter().any(|cell| *cell != Cell::Only)
     }

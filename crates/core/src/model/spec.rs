@@ -43,6 +43,10 @@ pub struct RunSpec {
     /// Whether to start launches together and pause each until its turn. It overrides the recipe's
     /// setting.
     pub staged: Option<bool>,
+    /// Whether to start every Python afresh, and never fork it from a preloaded parent.
+    pub no_fork: bool,
+    /// How long the preloaded parent stays alive after the command, for the next one.
+    pub keep_warm: Option<Duration>,
     pub skip_gpu_check: bool,
     pub startup_timeout: Option<Duration>,
     pub launch_timeout: Option<Duration>,
@@ -214,6 +218,8 @@ impl RunSpec {
             pin: self.pin.or(base.pin),
             kernels: self.kernels || base.kernels,
             staged: self.staged.or(base.staged),
+            no_fork: self.no_fork || base.no_fork,
+            keep_warm: self.keep_warm.or(base.keep_warm),
             skip_gpu_check: self.skip_gpu_check || base.skip_gpu_check,
             startup_timeout: self.startup_timeout.or(base.startup_timeout),
             launch_timeout: self.launch_timeout.or(base.launch_timeout),

@@ -9,8 +9,12 @@ use crate::model::{BetterDirection, Interval, Measurements, Plan, Schedule, Side
 const ERROR_RATE: f64 = 0.05;
 const MAX_FORECAST_ROUNDS: usize = 100_000_000;
 
-/// Returns the number of rounds that the adaptive schedule makes before it first considers
-/// stopping.
+/// A run that stops before `min_rounds` must meet its goal at an error rate this many times lower.
+/// So few rounds may be steady by luck.
+const EARLY_STRICTNESS: usize = 3;
+
+/// Returns the number of rounds that the adaptive schedule makes before it considers stopping,
+/// unless a change is plain sooner.
 pub fn min_rounds(order: SideOrder) -> usize {
     match order {
         SideOrder::Alternate => 6,
@@ -113,6 +117,14 @@ impl IntervalMethod {
                 fewer if fewer < changed => changed = fewer,
                 _ => return relaxed,
             }
+        }
+    }
+
+    /// Returns the stricter method by which a run may stop before `min_rounds`.
+    pub fn for_an_early_stop(self) -> IntervalMethod {
+        IntervalMethod {
+            comparison_count: self.comparison_count * EARLY_STRICTNESS,
+            ..self
         }
     }
 

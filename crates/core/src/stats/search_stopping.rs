@@ -22,7 +22,10 @@ const MIN_ROUNDS_FOR_SPLIT: usize = 3;
 /// `largest` is the largest absolute log ratio between any neighbouring sides of the same
 /// comparison.
 pub fn is_precise_enough(plan: &Plan, estimate: &RatioEstimate, largest: f64) -> bool {
-    let method = IntervalMethod::for_commit_deltas(plan);
+    let mut method = IntervalMethod::for_commit_deltas(plan);
+    if estimate.rounds < super::min_rounds(plan.order()) {
+        method = method.for_an_early_stop();
+    }
     let Some(interval) = method.interval(estimate) else {
         return false;
     };

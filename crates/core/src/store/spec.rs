@@ -121,6 +121,8 @@ mod tests {
             pin: Some(false),
             kernels: true,
             staged: Some(true),
+            no_fork: true,
+            keep_warm: time(8),
             skip_gpu_check: true,
             startup_timeout: time(6),
             launch_timeout: time(7),

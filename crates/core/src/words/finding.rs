@@ -144,6 +144,18 @@ pub fn finding(finding: &Finding) -> String {
              copies",
             printable(file)
         ),
+        Finding::Forked { .. } => {
+            "the launches were forked from a Python that had made their slow \
+                                   imports; --no-fork starts each afresh"
+                .to_owned()
+        }
+        Finding::NotForked { cause } => format!(
+            "each launch made its own imports and was not forked, because {}",
+            printable(cause)
+        ),
+        Finding::StagedByDefault => "the launches started together, and each waited for its turn \
+                                     at the GPU; --no-staged starts each in its turn"
+            .to_owned(),
         Finding::GpuWorkUnknown { cause } => format!(
             "the program's timer and problem size were not checked against its GPU work, since a \
              first launch {cause}"

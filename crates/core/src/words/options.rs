@@ -24,6 +24,9 @@ pub fn redacted_arguments(spec: &RunSpec) -> Vec<String> {
         pin,
         kernels,
         staged,
+        no_fork,
+        // This changes nothing that is measured.
+        keep_warm: _,
         skip_gpu_check,
         startup_timeout,
         launch_timeout,
@@ -77,6 +80,7 @@ pub fn redacted_arguments(spec: &RunSpec) -> Vec<String> {
         pin.map(|pin| if pin { "--pin" } else { "--no-pin" }),
         kernels.then_some("--kernels"),
         staged.map(|staged| if staged { "--staged" } else { "--no-staged" }),
+        no_fork.then_some("--no-fork"),
         skip_gpu_check.then_some("--skip-gpu-check"),
     ];
     arguments.extend(switches.into_iter().flatten().map(String::from));

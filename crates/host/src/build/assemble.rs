@@ -13,7 +13,7 @@ use bench_core::store::manifest;
 use bench_core::{folders, refuse, text};
 use bench_runner::bundle::as_built::{self, StoredCopy};
 use bench_runner::bundle::build_site::{self, BuildSite};
-use bench_runner::bundle::{BUNDLE_MARKER, CacheWarmth, INPUTS, side_folder};
+use bench_runner::bundle::{BUNDLE_MARKER, CacheWarmth, INPUTS, settling, side_folder};
 use bench_runner::interrupt::Interrupt;
 use bench_runner::isolation::{InputsSnapshot, Redirects};
 use bench_runner::launch::gpu::telemetry::GpuTelemetry;
@@ -118,7 +118,7 @@ impl BundleAssembler<'_> {
 
     /// Returns the key of a side's copy in the bundle. The copy also holds what its launches
     /// cached, so the key covers how the side is launched as well as how it is built.
-    fn key_of_copy(&self, builds: &StoredBuilds, id: SideId) -> String {
+    fn own_key_of_copy(&self, builds: &StoredBuilds, id: SideId) -> String {
         let recipe = &self.build_plan.workload().recipe;
         let side = &self.build_plan.manifest().sides[id];
         let commands = (
@@ -127,12 +127,17 @@ impl BundleAssembler<'_> {
             &recipe.run.env,
         );
         let folder_and_vars = (&recipe.run.folder, &recipe.vars);
-        // The builds were judged beside each other, so the key covers them all.
         text::digest(format!(
             "{id} {:?} {:?} {commands:?} {folder_and_vars:?}",
-            builds.keys,
+            builds.keys[id],
             side.variant.exposed()
         ))
+    }
+
+    /// Returns that key with those of all builds, which were judged beside each other.
+    fn key_of_copy(&self, builds: &StoredBuilds, id: SideId) -> String {
+        let all = text::digest(format!("{:?}", builds.keys));
+        self.own_key_of_copy(builds, id) + &all
     }
 
     async fn install_inputs(&self) -> Result<()> {
@@ -196,8 +201,8 @@ impl BundleAssembler<'_> {
         }
     }
 
-    /// Returns the sides' receipts if all the copies in the bundle can be kept. It is all or none,
-    /// because a side with warm caches must not be compared with one that starts cold.
+    /// Returns the sides' receipts if all the copies in the bundle can be kept as they are, and need
+    /// not be judged again.
     fn receipts_of_reusable_copies(
         &self,
         store: &BuildStore,
@@ -225,7 +230,9 @@ impl BundleAssembler<'_> {
     }
 
     async fn install_sides(&self, builds: &mut StoredBuilds<'_>) -> Result<PerSide<BuildReceipt>> {
+        let mut present = PerSide::new();
         for side in builds.keys.keys() {
+            present.push(BuildReceipt::read(&self.folder(side)));
             folders::remove(&BuildReceipt::path_in(&self.folder(side)))?;
         }
         // Build every side before copying any. If one fails, a search tries again without it, and
@@ -233,7 +240,10 @@ impl BundleAssembler<'_> {
         builds.bring_up_to_date().await?;
         let mut receipts = PerSide::new();
         for side in builds.keys.keys() {
-            receipts.push(self.install_side(builds, side).await?);
+            receipts.push(
+                self.install_side(builds, side, present[side].take())
+                    .await?,
+            );
         }
         Ok(receipts)
     }
@@ -258,10 +268,13 @@ impl BundleAssembler<'_> {
         receipts.into_iter_enumerated().map(write).collect()
     }
 
+    /// Copies a side from the store. The `present` copy stays, with its warm caches, if it is of the
+    /// same build and one launch will make the other sides as warm.
     async fn install_side(
         &self,
         builds: &mut StoredBuilds<'_>,
         side: SideId,
+        present: Option<BuildReceipt>,
     ) -> Result<BuildReceipt> {
         let (entry, receipt) = builds.lock(side).await?;
         let stored_side = entry.folder.join(build_site::KEPT_FOLDER);
@@ -271,7 +284,15 @@ impl BundleAssembler<'_> {
             folders::remove(&to).and_then(|()| copy::copy_folder(&stored_side, &built_in, &to))?;
             StoredCopy::record(&to, &stored_side)
         };
-        self.interrupt.run_blocking_or_abandon(replace).await?;
+        let is_the_same_build = present.is_some_and(|it| {
+            it.key.starts_with(&self.own_key_of_copy(builds, side))
+                && (&it.generation, &it.batch) == (&receipt.generation, &receipt.batch)
+        });
+        let folder = self.folder(side);
+        if !(is_the_same_build && settling::is_settled(&folder) && as_built::is_available(&folder))
+        {
+            self.interrupt.run_blocking_or_abandon(replace).await?;
+        }
         // Link the original build path to this copy, for users who run the bundle's programs by
         // hand.
         if let Some(site) =

@@ -117,7 +117,7 @@ pub fn for_image(
         ),
         (
             PINS_CPUS_LABEL.to_owned(),
-            recipe.run.pinning.by_default.to_string(),
+            (recipe.run.pinning.by_default == Some(true)).to_string(),
         ),
         (
             CPUS_PER_GPU_LABEL.to_owned(),

@@ -303,6 +303,8 @@ impl<'a, L: SearchLab> Searcher<'a, L> {
         // is told where it leaves a change undecided, or where the user has accepted it.
         let is_for_a_search = |it: &&Finding| match it {
             Finding::ChangesUnused { .. } | Finding::Retuned(_) => false,
+            // How a step's launches started is logged as it happens, and changes no answer.
+            Finding::Forked { .. } | Finding::NotForked { .. } | Finding::StagedByDefault => false,
             Finding::Doubt(doubt) => doubt.is_accepted,
             _ => true,
         };

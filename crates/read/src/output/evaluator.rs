@@ -10,7 +10,7 @@ use crate::readers::{
     GpuTrace, KernelReader, LaunchValues, MIN_CALIBRATION_TIME, MeasurementWindow, OutputChecker,
     OutputToCompare, Reader, ReaderKind, ReaderSetup, Redactor, WarmupEstimate, WindowMode,
 };
-use crate::recipe::{EndCondition, MetricRule, Recipe};
+use crate::recipe::{EndCondition, GpuApi, MetricRule, Recipe};
 use bench_core::model::{
     GpuReadings, LaunchAdvice, LaunchError, LaunchErrorKind, LaunchPurpose, LaunchTimeouts,
     ResourceUsage,
@@ -42,6 +42,11 @@ pub struct LaunchResult {
     pub usage: ResourceUsage,
     /// The time from the program's start until it loaded the GPU driver, if the probe saw that.
     pub time_to_gpu_driver: Option<Duration>,
+    /// The API through which the program loaded the probe, if it did.
+    pub gpu_api: Option<GpuApi>,
+    /// How many CPUs the program kept busy on average. For a priming launch that loaded the probe,
+    /// this counts from then.
+    pub busy_cpus: f64,
     /// How long the probe kept the program paused. `None` if it was not paused, or if it printed a
     /// reading before the pause.
     pub paused_for: Option<Duration>,

@@ -39,6 +39,8 @@ pub struct ComparisonContext {
     pub is_a_plain_time: bool,
     /// Whether bench stops the launches, so that a faster side prints more.
     pub are_stopped: bool,
+    /// Whether two launches a side are enough to call a value unsteady.
+    pub includes_suspicions: bool,
 }
 
 /// The first difference of each kind between two sides' output. Pairs hold the baseline's first.
@@ -142,6 +144,7 @@ struct LabelComparison<'p> {
     meaning: Meaning,
     values: [&'p [ValueHistory]; 2],
     launches: [usize; 2],
+    includes_suspicions: bool,
 }
 
 impl<'p> LabelComparison<'p> {
@@ -159,6 +162,7 @@ impl<'p> LabelComparison<'p> {
             meaning,
             values,
             launches,
+            includes_suspicions: context.includes_suspicions,
         }
     }
 
@@ -204,7 +208,7 @@ impl<'p> LabelComparison<'p> {
     /// Whether a value of the baseline and one of the candidate certainly differ.
     fn differ(&self, a: &ValueHistory, b: &ValueHistory) -> bool {
         let coarser = if a.resolution > b.resolution { a } else { b };
-        let has_many_launches = a.launches > 2 && b.launches > 2;
+        let has_many_launches = self.includes_suspicions || a.launches.min(b.launches) > 2;
         let gap = (a.low - b.high).max(b.low - a.high);
         let nearest = if a.low > b.high {
             [a.low, b.high]

@@ -21,7 +21,7 @@ fn found(a: &str, b: &str) -> String {
     let context = ComparisonContext {
         speedups: vec![2.0],
         is_a_plain_time: true,
-        are_stopped: false,
+        ..ComparisonContext::default()
     };
     let found = differences([&a, &b], &context);
     let kinds = [

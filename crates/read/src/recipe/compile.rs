@@ -87,7 +87,8 @@ pub fn compile(
             exit_codes: raw.exit_codes,
             gpu: raw.gpu,
             order: raw.order,
-            is_staged: raw.staged.unwrap_or(false),
+            is_staged: raw.staged,
+            may_fork: raw.fork.unwrap_or(true),
             allows_concurrent_cold_start: raw.side_by_side.unwrap_or(true),
             uses_seed,
             pinning: RecipeCpuPinning {

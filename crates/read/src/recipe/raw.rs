@@ -27,12 +27,13 @@ pub struct RawRecipe {
     pub run_dir: Option<String>,
     pub verify: Option<String>,
     pub gpu: Option<GpuApi>,
-    #[serde(default)]
-    pub pin: bool,
+    pub pin: Option<bool>,
     pub pin_cpus: Option<NonZeroU8>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub order: Option<SideOrder>,
     pub staged: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fork: Option<bool>,
     pub side_by_side: Option<bool>,
     #[serde(default)]
     pub terminal: bool,

@@ -76,7 +76,10 @@ pub struct RecipeRun {
     /// The order of the sides in each round, unless `--order` overrides it.
     pub order: Option<SideOrder>,
     /// Whether launches are started together, each paused at its first GPU call until its turn.
-    pub is_staged: bool,
+    /// With `None`, the first launches decide.
+    pub is_staged: Option<bool>,
+    /// Whether a Python program's launches may be forked from a preloaded parent.
+    pub may_fork: bool,
     /// Whether sides with cold caches may make their first launches at the same time.
     pub allows_concurrent_cold_start: bool,
     /// Whether a `run` command or an environment variable uses the built-in `{seed}` placeholder.
@@ -95,8 +98,8 @@ pub enum RunFolder {
 /// A recipe's settings for pinning every launch to the same CPUs, which reduces noise.
 #[derive(Debug, Clone, Copy)]
 pub struct RecipeCpuPinning {
-    /// Whether to pin when the command line does not say.
-    pub by_default: bool,
+    /// Whether to pin when the command line does not say. With `None`, the first launches decide.
+    pub by_default: Option<bool>,
     pub cpus_per_gpu: usize,
 }
 

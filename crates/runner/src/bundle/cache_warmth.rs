@@ -50,6 +50,7 @@ impl<'a> CacheWarmth<'a> {
     /// Records that a launch ran code that was not its side's. No other side has this entry, so the
     /// sides no longer count as equally warm.
     pub fn record_spoilt(&mut self, side: SideId) {
+        super::settling::mark_unsettled(&self.bundle_root.join(side_folder(side)));
         let _ = self.record(side, &format!("{side} spoilt"), &Vars::default());
     }
 

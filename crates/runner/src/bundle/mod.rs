@@ -13,6 +13,7 @@ mod layout;
 mod open;
 pub mod python;
 pub mod relocation;
+pub mod settling;
 pub mod withheld;
 
 pub use cache_warmth::CacheWarmth;

@@ -3,7 +3,7 @@
 //! read a program in the same way.
 
 use super::probe::{ProbeConfig, ProbeServer};
-use super::process::ProcessCommand;
+use super::process::{ProcessCommand, pinning};
 use super::started::StartedLaunch;
 use crate::interrupt::Interrupt;
 use crate::watch::Watch;
@@ -11,6 +11,7 @@ use bench_core::model::LaunchError;
 use bench_read::output::OutputHandler;
 use bench_read::output::{LaunchEvaluator, LaunchResult};
 use bench_read::readers::MeasurementWindow;
+use nix::unistd::Pid;
 use std::time::{Duration, SystemTime};
 
 const PROBE_POLL_INTERVAL: Duration = Duration::from_millis(10);
@@ -24,6 +25,11 @@ pub trait LaunchHooks {
 
     /// Called regularly with the time since the launch began, and the state of its measured window.
     fn on_tick(&mut self, _now: Duration, _window: &MeasurementWindow) {}
+
+    /// Whether the launch only prepares for measured ones, so that bench may inspect it meanwhile.
+    fn is_priming(&self) -> bool {
+        false
+    }
 
     /// Called after the launch, if the program loaded the probe.
     fn on_probe_loaded(&mut self) {}
@@ -91,6 +97,8 @@ pub async fn execute(
         time_to_gpu_driver: started.time_to_gpu_driver,
         next_probe_poll: Duration::ZERO,
         flush_deadline: None,
+        group: started.process.group(),
+        cpu_before_gpu: None,
     };
     let outcome = started.process.run_to_end(&mut router, interrupt).await;
     router.hooks.on_end();
@@ -99,8 +107,12 @@ pub async fn execute(
     if router.time_to_gpu_driver.is_some() {
         router.hooks.on_probe_loaded();
     }
+    let (since, ticks) = (router.cpu_before_gpu.filter(|it| it.0 < elapsed)).unwrap_or_default();
+    let cpu_s = usage.cpu_s.unwrap_or(0.0) - ticks as f64 / 100.0;
     Ok(LaunchResult {
         usage,
+        busy_cpus: cpu_s / (elapsed - since).as_secs_f64(),
+        gpu_api: router.probe.as_ref().and_then(|it| it.api_in_use),
         time_to_gpu_driver: router.time_to_gpu_driver,
         paused_for: paused_for.filter(|_| !had_reading_before_release),
         ..router.evaluator.finish(end, elapsed)?
@@ -120,14 +132,20 @@ struct LaunchEventRouter<'a, H> {
     /// Set once the launch is over: the time at which to stop waiting for the probe's last kernel
     /// timings.
     flush_deadline: Option<Duration>,
+    group: Pid,
+    /// When a priming launch was first seen on the GPU, and the CPU ticks that it had used by then.
+    cpu_before_gpu: Option<(Duration, u64)>,
 }
 
-impl<H> LaunchEventRouter<'_, H> {
+impl<H: LaunchHooks> LaunchEventRouter<'_, H> {
     fn poll_probe(&mut self, now: Duration) {
         let Some(probe) = &mut self.probe else { return };
         probe.read(|process, line| self.evaluator.on_probe_line(self.started_at, process, line));
         if probe.is_probe_loaded() {
             self.time_to_gpu_driver.get_or_insert(now);
+            if self.cpu_before_gpu.is_none() && self.hooks.is_priming() {
+                self.cpu_before_gpu = Some((now, pinning::cpu_ticks(self.group)));
+            }
         }
         self.next_probe_poll = now + PROBE_POLL_INTERVAL;
     }

@@ -2,8 +2,10 @@
 //! run's record keeps this description, since a result holds only for the hardware that gave it.
 
 use super::gpu::telemetry::GpuTelemetry;
+use super::process::pinning;
 use bench_core::folders;
 use bench_core::model::Machine;
+use bench_read::recipe::RecipeCpuPinning;
 use std::collections::BTreeSet;
 
 pub fn describe(telemetry: Option<&GpuTelemetry>) -> Machine {
@@ -17,6 +19,18 @@ pub fn describe(telemetry: Option<&GpuTelemetry>) -> Machine {
         driver: telemetry.and_then(GpuTelemetry::driver_version),
         ..Machine::default()
     }
+}
+
+/// Reserves the CPUs that the measured programs will be pinned to. Returns none if it cannot.
+pub fn pin(
+    recipe: &RecipeCpuPinning,
+    machine: &Machine,
+    gpus: Option<&GpuTelemetry>,
+) -> Vec<usize> {
+    let near_gpu = gpus.map(GpuTelemetry::cpus_near_gpu).unwrap_or_default();
+    pinning::reserve(&near_gpu, recipe.cpus_per_gpu * machine.gpus.len().max(1))
+        .inspect_err(|reason| tracing::info!("not pinning: {reason}"))
+        .unwrap_or_default()
 }
 
 pub fn is_in_a_slurm_job() -> bool {

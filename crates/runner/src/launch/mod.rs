@@ -6,6 +6,7 @@
 pub mod capacity;
 mod command;
 mod execute;
+pub mod fork;
 pub mod gpu;
 pub mod machine;
 pub mod probe;

@@ -129,7 +129,7 @@ impl StartedLaunch {
 
     /// Returns a number that grows as long as the program uses the CPU or prints.
     pub fn activity_count(&self) -> u64 {
-        self.process.cpu_ticks() + self.early_output.bytes as u64
+        pinning::cpu_ticks(self.process.group()) + self.early_output.bytes as u64
     }
 
     /// Lets a staged program continue, pinned to `cpus`, and restarts its clock. Returns how long

@@ -8,9 +8,9 @@ use super::consistency::ConsistencyChecker;
 use super::launcher::{FirstLaunchReview, LaunchRequest, Launcher, VerifyOutcome};
 use super::session::{MeasurementSession, RunInterrupted, rounded_seconds};
 use bench_core::model::{
-    Cell, CellId, FailedLaunch, FailureReason, FailureScope, Finding, Launch, LaunchError,
-    LaunchErrorKind, LaunchPurpose, MeasurementUpdate, Round, RunEvent, Sample, SideFailure,
-    SideId, Vars,
+    Cell, CellId, Evidence, FailedLaunch, FailureReason, FailureScope, Finding, Launch,
+    LaunchError, LaunchErrorKind, LaunchPurpose, MeasurementUpdate, Round, RunEvent, Sample,
+    SideFailure, SideId, Vars,
 };
 use bench_core::words;
 use bench_read::output::LaunchResult;
@@ -89,6 +89,11 @@ impl<'a> ActiveSides<'a> {
         }
     }
 
+    /// Forgets how long the launches so far took, since later ones will start in another way.
+    pub fn forget_launch_times(&mut self) {
+        (self.members.values_mut()).for_each(|it| it.work.forget_launch_times());
+    }
+
     /// Removes the sides that have been excluded from the whole run, as by a wrong answer in
     /// another cell.
     pub fn remove_failed_sides<L>(&mut self, session: &MeasurementSession<L>) {
@@ -119,25 +124,48 @@ impl<'a> ActiveSides<'a> {
         pairs
     }
 
+    /// Returns what the launches of two sides have shown against comparing them. With `includes_suspicions`, it
+    /// includes what so few launches can only suggest.
+    fn evidence<L>(
+        &self,
+        session: &MeasurementSession<L>,
+        sides: [SideId; 2],
+        includes_suspicions: bool,
+    ) -> Vec<Evidence> {
+        let [Some(a), Some(b)] = sides.map(|side| self.members.get(&side)) else {
+            return Vec::new();
+        };
+        // The winners of a sweep may differ in their settings, and so in their work.
+        if self.settings_cell(session, sides[0]) != self.settings_cell(session, sides[1]) {
+            return Vec::new();
+        }
+        let pair = PairUnderCheck {
+            measurements: session.measurements(),
+            recipe: session.recipe,
+            cell: self.cell,
+            sides,
+            work: [&a.work, &b.work],
+            redactors: [&a.redactor, &b.redactor],
+            includes_suspicions,
+        };
+        pair.evidence()
+    }
+
+    /// Whether no check has even a suspicion that more launches would have to settle.
+    pub fn is_work_plainly_equal<L>(&self, session: &MeasurementSession<L>) -> bool {
+        let pairs = session.plan().compared_pairs().into_iter();
+        let mut found = pairs.flat_map(|sides| self.evidence(session, sides, true));
+        found.all(|it| session.plan().spec.accept.contains(&it.check()))
+    }
+
     /// Checks on the launches so far that the sides do the same work, and records each doubt.
     pub fn check_work(&self, session: &mut MeasurementSession<impl Launcher>) {
         for sides in session.plan().compared_pairs() {
-            let [Some(a), Some(b)] = sides.map(|side| self.members.get(&side)) else {
+            if !sides.iter().all(|side| self.members.contains_key(side)) {
                 continue;
-            };
-            let mut found = session.launcher.evidence_from_files(sides);
-            // The winners of a sweep may differ in their settings, and so in their work.
-            if self.settings_cell(session, sides[0]) == self.settings_cell(session, sides[1]) {
-                let pair = PairUnderCheck {
-                    measurements: session.measurements(),
-                    recipe: session.recipe,
-                    cell: self.cell,
-                    sides,
-                    work: [&a.work, &b.work],
-                    redactors: [&a.redactor, &b.redactor],
-                };
-                found.extend(pair.evidence());
             }
+            let mut found = session.launcher.evidence_from_files(sides);
+            found.extend(self.evidence(session, sides, false));
             found
                 .into_iter()
                 .for_each(|it| session.doubt(self.cell, sides, it));

@@ -3,7 +3,7 @@
 //! tracked too, so that the time a round takes can still be estimated.
 
 use super::active_sides::ActiveSides;
-use super::launcher::Launcher;
+use super::launcher::{Launcher, StartMethod};
 use super::session::{MeasurementSession, RunInterrupted};
 use bench_core::model::{CellEnding, Round, SideId, SideOrder};
 use std::ops::RangeInclusive;
@@ -33,7 +33,8 @@ impl StagingBatches {
         remaining_sides: &[SideId],
         rounds: RangeInclusive<usize>,
     ) -> Result<(), RunInterrupted> {
-        if !session.plan().is_staged {
+        if session.start_method() != StartMethod::Staged {
+            self.waiting_launches.clear();
             return Ok(());
         }
         let (sides, round) = (active_sides.sides(), Round(*rounds.start()));

@@ -4,7 +4,8 @@
 
 use super::active_sides::ActiveSides;
 use super::batches::StagingBatches;
-use super::launcher::Launcher;
+use super::forked_rounds;
+use super::launcher::{Launcher, StartMethod};
 use super::narrowing;
 use super::order::SideOrderGenerator;
 use super::retuning::{self, FreshCacheTrial};
@@ -14,9 +15,13 @@ use super::stopping::{
 };
 use super::traced;
 use super::warmup::WarmupPlan;
-use bench_core::model::{CellEnding, CellId, MetricId, ProvisionalResult, Round, SideId, Vars};
+use bench_core::model::{
+    CellEnding, CellId, MeasurementUpdate, MetricId, ProvisionalResult, Round, SideId, Vars,
+};
 use bench_core::stats;
 use std::time::Duration;
+
+const MIN_TIME_TO_STOP_AFTER_TWO_ROUNDS: Duration = Duration::from_secs(2);
 
 /// The measurement of one cell in progress. It runs the cell's rounds one at a time, and decides
 /// when there are enough.
@@ -27,6 +32,8 @@ pub struct CellRounds<'a> {
     batches: StagingBatches,
     stopping_rule: Box<dyn StoppingRule>,
     rounds: usize,
+    /// How the launches of the current rounds have started.
+    start_method: StartMethod,
     /// The time that the cell had used before the first of its current rounds.
     spent_before_rounds: Duration,
 }
@@ -35,7 +42,8 @@ pub struct CellRounds<'a> {
 pub enum RoundOutcome {
     /// The round ran, and gave these values of the first metric for the sides.
     FirstMetricValues(Vec<(SideId, f64)>),
-    /// The warm-up was lengthened, so all the cell's rounds so far are discarded.
+    /// The warm-up was lengthened, or launches now start in another way, so all the cell's rounds
+    /// so far are discarded.
     AllRoundsDiscarded,
 }
 
@@ -58,6 +66,7 @@ impl<'a> CellRounds<'a> {
             batches: StagingBatches::default(),
             stopping_rule: stopping::rule_for(session.plan()),
             rounds: 0,
+            start_method: session.start_method(),
             spent_before_rounds: active_sides.spent,
             active_sides,
         })
@@ -97,6 +106,7 @@ impl<'a> CellRounds<'a> {
         self.active_sides.remove_failed_sides(session);
         self.update_row_filter(session, time_left);
         self.rounds += 1;
+        let began = session.launcher.now();
         let order = self.side_orders.next_round();
         let mut values = Vec::new();
         for (turn, &side) in order.iter().enumerate() {
@@ -105,7 +115,7 @@ impl<'a> CellRounds<'a> {
                     session,
                     &mut self.active_sides,
                     &order[turn..],
-                    self.rounds..=self.stopping_rule.max_rounds(),
+                    self.rounds..=self.stopping_rule.last_round_to_stage(self.rounds),
                 )
                 .await?;
             let launch = self.active_sides.launch(
@@ -136,14 +146,35 @@ impl<'a> CellRounds<'a> {
                 .recalibrate_if_needed(session, &mut self.active_sides, time_left)
                 .await?
         {
-            self.side_orders.restart();
-            self.batches = StagingBatches::default();
-            self.stopping_rule = stopping::rule_for(session.plan());
-            self.rounds = 0;
-            self.spent_before_rounds = self.active_sides.spent;
-            return Ok(RoundOutcome::AllRoundsDiscarded);
+            return Ok(self.start_again(session));
+        }
+        if session.start_method() == StartMethod::Forked && self.is_worth_measuring(session) {
+            // This allows for the time that passes until the cell is asked whether it goes on.
+            let spent = session.launcher.now() - began + self.round_time() / 2;
+            let decision = self.decide(session, time_left.saturating_sub(spent));
+            let rounds = (self.rounds, decision != StopDecision::KeepMeasuring);
+            let window_mode = self.warmup_plan.window_mode;
+            let before = self.active_sides.spent;
+            forked_rounds::review(session, &mut self.active_sides, window_mode, rounds).await?;
+            self.spent_before_rounds += self.active_sides.spent - before;
+        }
+        if session.start_method() != self.start_method {
+            tracing::info!("the launches now start in another way, so the rounds start again");
+            session.change(MeasurementUpdate::Restart(self.cell()));
+            self.active_sides.forget_launch_times();
+            return Ok(self.start_again(session));
         }
         Ok(RoundOutcome::FirstMetricValues(values))
+    }
+
+    fn start_again(&mut self, session: &MeasurementSession<impl Launcher>) -> RoundOutcome {
+        self.side_orders.restart();
+        self.batches = StagingBatches::default();
+        self.stopping_rule = stopping::rule_for(session.plan());
+        self.rounds = 0;
+        self.start_method = session.start_method();
+        self.spent_before_rounds = self.active_sides.spent;
+        RoundOutcome::AllRoundsDiscarded
     }
 
     /// Chooses which of a suite's rows the next round runs.
@@ -183,11 +214,23 @@ impl<'a> CellRounds<'a> {
             measurements: session.measurements(),
             candidates,
             rounds: self.rounds,
+            may_stop_early: self.may_stop_early(session),
             mean_round_time: self.round_time(),
             next_round_time: self.batches.next_round_time(self.round_time()),
             spent: self.active_sides.spent,
             time_left,
         }
+    }
+
+    /// Whether the rounds so far are balanced, and show that the sides do the same work. Two are too
+    /// few unless more would take a noticeable time.
+    fn may_stop_early<L>(&self, session: &MeasurementSession<L>) -> bool {
+        let is_slow = self.round_time() * self.rounds as u32 >= MIN_TIME_TO_STOP_AFTER_TWO_ROUNDS;
+        (MIN_ROUNDS..stats::min_rounds(session.plan().order())).contains(&self.rounds)
+            && (self.rounds > MIN_ROUNDS || is_slow)
+            && self.side_orders.is_balanced()
+            && !session.plan().cells[self.cell()].is_swept()
+            && self.active_sides.is_work_plainly_equal(session)
     }
 
     /// Returns the interim result for the progress display, if the stopping rule has one.

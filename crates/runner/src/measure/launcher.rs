@@ -3,7 +3,9 @@
 //! that the schedule runs without processes or sleeping.
 
 use bench_core::exit::Interrupted;
-use bench_core::model::{CellId, Evidence, LaunchError, LaunchPurpose, SideId, Vars};
+use bench_core::model::{
+    CellId, Evidence, LaunchError, LaunchPurpose, Machine, Plan, SideId, Vars,
+};
 use bench_read::output::LaunchResult;
 use bench_read::readers::{TunedSettings, WindowMode};
 use std::time::Duration;
@@ -54,6 +56,16 @@ pub enum FirstLaunchReview {
     Repeat,
 }
 
+/// How measured launches start. All rounds of a cell must use the same way.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum StartMethod {
+    Plain,
+    /// Many start together, and each waits for its turn at the GPU.
+    Staged,
+    /// Each is forked from a Python that has loaded the program's slow modules.
+    Forked,
+}
+
 /// Runs launches for the measuring schedule, and provides its clock.
 #[allow(async_fn_in_trait)] // Everything runs on one thread.
 pub trait Launcher {
@@ -72,6 +84,32 @@ pub trait Launcher {
     fn review_first_launches(&mut self, _cell: CellId) -> FirstLaunchReview {
         FirstLaunchReview::Done(Vec::new())
     }
+
+    /// Sets the machine up for what the first launches have shown, and returns it if it has changed.
+    async fn adapt_machine(&mut self, _machine: &Machine) -> Option<Machine> {
+        None
+    }
+
+    /// Returns how the next measured launch will start. It changes if a quick way has to be given up.
+    fn start_method(&self, plan: &Plan) -> StartMethod {
+        match plan.is_staged {
+            true => StartMethod::Staged,
+            false => StartMethod::Plain,
+        }
+    }
+
+    /// Holds the forked launches of `cell` to a plain one. Returns a side that needs an unmeasured
+    /// launch first, which will be plain. `is_final` means that no more rounds will come.
+    fn review_forked_readings(&mut self, _cell: CellId, _is_final: bool) -> Option<SideId> {
+        None
+    }
+
+    /// Returns the largest change, as a share, that may only be due to what forked launches share.
+    fn shared_seed_effect(&self) -> f64 {
+        0.0
+    }
+
+    fn stop_forking(&mut self, _cause: String) {}
 
     /// Returns what the first launches' files have shown against comparing these two sides.
     fn evidence_from_files(&self, _sides: [SideId; 2]) -> Vec<Evidence> {

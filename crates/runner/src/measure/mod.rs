@@ -9,6 +9,7 @@ mod cell_rounds;
 mod cells;
 mod checks;
 mod consistency;
+mod forked_rounds;
 mod launcher;
 mod narrowing;
 mod order;
@@ -24,6 +25,8 @@ mod traced;
 mod warmup;
 
 pub use cells::measure;
-pub use launcher::{FirstLaunchReview, KeptFile, LaunchRequest, Launcher, VerifyOutcome};
+pub use launcher::{
+    FirstLaunchReview, KeptFile, LaunchRequest, Launcher, StartMethod, VerifyOutcome,
+};
 pub use plan::{check_sweep_size, plan};
 pub use process_launcher::ProcessLauncher;

@@ -6,6 +6,8 @@ use bench_core::model::{CellId, Plan, SideId, SideOrder};
 
 /// A shuffled run opens with this many random orders, and the reverse of each.
 const MIRRORED_ORDERS: usize = 4;
+/// This many of them are followed by their reverse at once, so that a run can stop after each pair.
+const PAIRED_ORDERS: usize = 2;
 
 /// Produces the order of the sides for each round of one cell.
 pub struct SideOrderGenerator {
@@ -14,6 +16,8 @@ pub struct SideOrderGenerator {
     random: fastrand::Rng,
     /// The orders of the opening rounds that are still to come. They are taken from the end.
     opening_rounds: Vec<Vec<SideId>>,
+    /// The orders so far whose reverse has not come.
+    unmirrored: Vec<Vec<SideId>>,
 }
 
 /// Returns a random generator derived from the run's seed. Each cell has its own sequence for
@@ -31,6 +35,7 @@ impl SideOrderGenerator {
             sides: plan.sides.keys().collect(),
             random: seeded_rng(plan, Some(cell)),
             opening_rounds: Vec::new(),
+            unmirrored: Vec::new(),
         };
         generator.restart();
         generator
@@ -41,6 +46,7 @@ impl SideOrderGenerator {
     /// could then fall in step with periodic noise.
     pub fn restart(&mut self) {
         self.opening_rounds.clear();
+        self.unmirrored.clear();
         for _ in 0..MIRRORED_ORDERS {
             let order = self.random_order();
             self.opening_rounds
@@ -48,7 +54,7 @@ impl SideOrderGenerator {
             self.opening_rounds.push(order);
         }
         self.random
-            .shuffle(&mut self.opening_rounds[..2 * (MIRRORED_ORDERS - 1)]);
+            .shuffle(&mut self.opening_rounds[..2 * (MIRRORED_ORDERS - PAIRED_ORDERS)]);
     }
 
     fn random_order(&mut self) -> Vec<SideId> {
@@ -60,11 +66,23 @@ impl SideOrderGenerator {
     pub fn next_round(&mut self) -> Vec<SideId> {
         match self.order {
             SideOrder::Alternate => self.sides.clone(),
-            SideOrder::Shuffled => self
-                .opening_rounds
-                .pop()
-                .unwrap_or_else(|| self.random_order()),
+            SideOrder::Shuffled => {
+                let Some(order) = self.opening_rounds.pop() else {
+                    return self.random_order();
+                };
+                let is_its_reverse = |it: &Vec<SideId>| it.iter().rev().eq(&order);
+                match self.unmirrored.iter().position(is_its_reverse) {
+                    Some(index) => _ = self.unmirrored.remove(index),
+                    None => self.unmirrored.push(order.clone()),
+                }
+                order
+            }
         }
+    }
+
+    /// Whether, in the opening rounds so far, each side has gone before each other as often as after.
+    pub fn is_balanced(&self) -> bool {
+        self.order == SideOrder::Shuffled && self.unmirrored.is_empty()
     }
 }
 
@@ -99,6 +117,18 @@ mod tests {
         );
         assert!(!is_balanced(&rounds[8..]), "{rounds:?}");
         assert!(rounds[8..].iter().any(|round| *round != rounds[8]));
+    }
+
+    #[test]
+    fn the_generator_knows_when_its_opening_rounds_are_balanced() {
+        for cell in 0..20 {
+            let (mut generator, mut rounds) = (generator(cell), Vec::new());
+            for count in 1..=8 {
+                rounds.push(generator.next_round());
+                assert!(is_balanced(&rounds) || !generator.is_balanced());
+                assert!(generator.is_balanced() || ![2, 4, 8].contains(&count));
+            }
+        }
     }
 
     #[test]

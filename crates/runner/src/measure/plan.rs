@@ -18,7 +18,7 @@ pub fn plan(spec: &RunSpec, manifest: &BundleManifest, workload: &Workload) -> R
             workload.resolve_vars(&manifest.user_vars(&spec.vars, side, &cell_vars))?;
         }
     }
-    let is_staged = spec.staged.unwrap_or(workload.recipe.run.is_staged);
+    let is_staged = spec.staged.or(workload.recipe.run.is_staged) == Some(true);
     check_probe_options(spec, is_staged, &workload.recipe)?;
     let vars = workload.resolve_vars(&manifest.vars.clone().with(&spec.vars))?;
     let default_precision_pct = workload.reader_kind.default_precision_pct(&vars);

@@ -44,7 +44,7 @@ pub fn applies_to(measurements: &Measurements, cell: CellId) -> bool {
 }
 
 /// Returns the metrics in which two sides clearly differ.
-fn clear_changes(measurements: &Measurements, cell: CellId, sides: [SideId; 2]) -> PairChanges {
+pub fn clear_changes(measurements: &Measurements, cell: CellId, sides: [SideId; 2]) -> PairChanges {
     let launches = &measurements.launches;
     let indices = Vec::from_iter((0..launches.len()).filter(|index| {
         let it = &launches[*index];

@@ -2,6 +2,7 @@
 //! through one method, which also reports it to a callback. That keeps the journal and the progress
 //! display up to date.
 
+use super::launcher::{Launcher, StartMethod};
 use bench_core::model::{
     CellId, CellState, Doubt, Evidence, Finding, Kernel, KernelId, KernelTime, LaunchError,
     MeasurementUpdate, Measurements, PerMetric, Plan, RunEvent, Sample, SideId,
@@ -165,6 +166,23 @@ impl<'a, L> MeasurementSession<'a, L> {
         }
         samples.sort_by_key(|sample| sample.metric);
         outcome.map(|()| samples)
+    }
+}
+
+impl<L: Launcher> MeasurementSession<'_, L> {
+    pub fn start_method(&self) -> StartMethod {
+        self.launcher.start_method(self.plan())
+    }
+
+    /// Lets the launcher set the machine up for what the first launches have shown.
+    pub async fn adapt_machine(&mut self) {
+        let adapted = self
+            .launcher
+            .adapt_machine(&self.measurements.machine)
+            .await;
+        if let Some(machine) = adapted.filter(|it| *it != self.measurements.machine) {
+            self.change(MeasurementUpdate::Machine(machine));
+        }
     }
 }
 

@@ -77,6 +77,7 @@ impl WarmupPlan {
                 break primed;
             }
         };
+        session.adapt_machine().await;
         if !spec.schedule.is_fixed() {
             (warmup, window) = (Duration::ZERO, Duration::ZERO);
             let mut slowest = f64::INFINITY;
@@ -172,6 +173,9 @@ impl WarmupPlan {
         if needed <= warmup.mul_f64(MIN_WARMUP_GROWTH) {
             return Ok(false);
         }
+        tracing::info!(
+            "later launches need a longer warm-up than the first, so the rounds start again"
+        );
         session.change(MeasurementUpdate::Restart(active_sides.cell));
         self.set_window(session, active_sides, needed, length);
         Ok(true)

@@ -24,9 +24,13 @@ pub use stamp::{FileStamp, PathKind};
 
 use std::ffi::OsString;
 use std::io;
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::{Arc, LazyLock, Mutex};
+
+/// Opens the memory of the thread with this id, for reading and writing.
+pub type MemoryOpener = Box<dyn Fn(u32) -> io::Result<std::fs::File> + Send>;
 
 /// A running program, as `WatchRules` sees it.
 pub struct WatchedProgram<'a> {
@@ -106,7 +110,7 @@ impl Watch {
     #[cfg(target_os = "linux")]
     pub fn spawn(&self, command: Command, cpus: &[usize]) -> io::Result<(u32, WatchThreads)> {
         let filter = seccomp::filter(&*self.0.lock().expect("no rule panics").rules);
-        let recorder = recorder::AccessRecorder::new(self.0.clone());
+        let recorder = recorder::AccessRecorder::new(self.0.clone(), None);
         let (id, _threads) = seccomp::spawn(command, cpus, filter, recorder)?;
         Ok((id, WatchThreads { _threads }))
     }
@@ -114,6 +118,35 @@ impl Watch {
     #[cfg(not(target_os = "linux"))]
     pub fn spawn(&self, _command: Command, _cpus: &[usize]) -> io::Result<(u32, WatchThreads)> {
         Err(io::Error::other("only Linux can be watched"))
+    }
+
+    /// Describes the filter that a process which bench did not start must install to be watched.
+    pub fn filter_to_install(&self) -> serde_json::Value {
+        #[cfg(target_os = "linux")]
+        return seccomp::describe(&*self.0.lock().expect("no rule panics").rules);
+        #[cfg(not(target_os = "linux"))]
+        serde_json::Value::Null
+    }
+
+    /// Watches such a process and its descendants, given the file from which their `calls` are read.
+    /// bench is not their ancestor, and so may need one to open their memory for it.
+    #[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
+    pub fn answer(&self, calls: OwnedFd, opener: MemoryOpener, cpus: &[usize]) -> io::Result<()> {
+        #[cfg(target_os = "linux")]
+        seccomp::answer_in_a_thread(
+            move || Some(calls),
+            recorder::AccessRecorder::new(self.0.clone(), Some(opener)),
+            cpus,
+        )?;
+        Ok(())
+    }
+
+    /// Returns the real path of the first file so far that was opened, and that `matters`.
+    pub fn find_opened(&self, matters: impl Fn(&Path) -> bool) -> Option<PathBuf> {
+        let state = self.0.lock().expect("no rule panics");
+        let accesses = state.footprint.accesses.iter();
+        let mut opened = accesses.filter(|it| it.kind != AccessKind::Look);
+        Some(opened.find(|it| matters(&it.real))?.real.clone())
     }
 
     pub fn has_denied(&self) -> bool {

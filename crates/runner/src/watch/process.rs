@@ -2,7 +2,7 @@
 //! arguments are only numbers, so paths have to be read from the process's memory and made absolute.
 
 use super::syscalls::PathArgument;
-use super::{StartedProgram, WatchedProgram};
+use super::{MemoryOpener, StartedProgram, WatchedProgram};
 use nix::libc;
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
@@ -20,11 +20,14 @@ pub struct WatchedThread {
 }
 
 impl WatchedThread {
-    pub fn open(id: u32) -> io::Result<WatchedThread> {
+    pub fn open(id: u32, opener: Option<&MemoryOpener>) -> io::Result<WatchedThread> {
         let proc_folder = PathBuf::from(format!("/proc/{id}"));
         let mut options = File::options();
         Ok(WatchedThread {
-            memory: (options.read(true).write(true)).open(proc_folder.join("mem"))?,
+            memory: match opener {
+                Some(open) => open(id)?,
+                None => (options.read(true).write(true)).open(proc_folder.join("mem"))?,
+            },
             program: proc_folder.join("exe").read_link()?.into(),
             proc_folder,
         })

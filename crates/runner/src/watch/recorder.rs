@@ -1,12 +1,12 @@
 //! Turns the system calls of a watched program into the accesses of its footprint. Each call waits
 //! for this code, so a repeated access costs only one `stat` and a lookup in a table.
 
-use super::WatchState;
 use super::footprint::{Access, AccessKind, digest_of_small_file, real_path, with_real_parent};
 use super::process::{WatchedThread, is_virtual};
 use super::servers::OwnServers;
 use super::stamp::{FileStamp, PathKind};
 use super::syscalls::{self, PathArgument, SyscallMeaning};
+use super::{MemoryOpener, WatchState};
 use nix::libc;
 use std::collections::{HashMap, HashSet};
 use std::ffi::{OsStr, OsString};
@@ -42,6 +42,7 @@ struct AccessIdentity {
 /// Records the accesses of one watched program and its descendants.
 pub struct AccessRecorder {
     state: Arc<Mutex<WatchState>>,
+    opener: Option<MemoryOpener>,
     is_for_a_build: bool,
     /// The known threads, each with the time at which it was last found to be alive.
     threads: HashMap<u32, (Arc<KnownThread>, Instant)>,
@@ -54,10 +55,11 @@ pub struct AccessRecorder {
 }
 
 impl AccessRecorder {
-    pub fn new(state: Arc<Mutex<WatchState>>) -> AccessRecorder {
+    pub fn new(state: Arc<Mutex<WatchState>>, opener: Option<MemoryOpener>) -> AccessRecorder {
         let is_for_a_build = state.lock().expect("no rule panics").rules.is_for_a_build();
         AccessRecorder {
             state,
+            opener,
             is_for_a_build,
             threads: HashMap::new(),
             executing: HashSet::new(),
@@ -116,7 +118,7 @@ impl AccessRecorder {
                 return Some(known.clone());
             }
         }
-        let thread = WatchedThread::open(id).ok()?;
+        let thread = WatchedThread::open(id, self.opener.as_ref()).ok()?;
         let mut unit = None;
         if self.is_for_a_build {
             let parent = thread.parent_id().filter(|it| *it != std::process::id());

@@ -60,15 +60,7 @@ pub fn spawn(
     let (send_listener, listener) = mpsc::channel();
     let (send_outcome, outcome) = mpsc::channel();
     let (keep_alive, dropped) = mpsc::channel();
-    let cpus = [cpus, &pinning::allowed_cpus()].concat();
-    std::thread::Builder::new().spawn(move || {
-        if let Some(cpus) = pinning::cpu_set(&cpus) {
-            let _ = nix::sched::sched_setaffinity(Pid::from_raw(0), &cpus);
-        }
-        if let Ok(listener) = listener.recv() {
-            answer_calls(&listener, recorder);
-        }
-    })?;
+    answer_in_a_thread(move || listener.recv().ok(), recorder, cpus)?;
     let thread = std::thread::Builder::new().spawn(move || {
         let started = install(&filter).and_then(|listener| {
             let _ = send_listener.send(listener);
@@ -84,6 +76,38 @@ pub fn spawn(
     let id = outcome.recv().map_err(io::Error::other)??;
     let starter = Some((thread, keep_alive));
     Ok((id, FilterThreads { starter }))
+}
+
+/// Passes the calls from a filter's `listener` to `recorder`, for as long as any process has it.
+pub fn answer_in_a_thread(
+    listener: impl FnOnce() -> Option<OwnedFd> + Send + 'static,
+    recorder: AccessRecorder,
+    cpus: &[usize],
+) -> io::Result<()> {
+    let cpus = [cpus, &pinning::allowed_cpus()].concat();
+    let thread = std::thread::Builder::new().spawn(move || {
+        if let Some(cpus) = pinning::cpu_set(&cpus) {
+            let _ = nix::sched::sched_setaffinity(Pid::from_raw(0), &cpus);
+        }
+        if let Some(listener) = listener() {
+            answer_calls(&listener, recorder);
+        }
+    });
+    thread.map(drop)
+}
+
+/// Returns what another process needs in order to install the filter itself.
+pub fn describe(rules: &dyn WatchRules) -> serde_json::Value {
+    let bytes = |it: &sock_filter| {
+        [
+            &it.code.to_ne_bytes()[..],
+            &[it.jt, it.jf],
+            &it.k.to_ne_bytes(),
+        ]
+        .concat()
+    };
+    let program = hex::encode(Vec::from_iter(filter(rules).iter().flat_map(bytes)));
+    serde_json::json!({ "call": libc::SYS_seccomp, "flags": flags().ok(), "program": program })
 }
 
 /// Returns the classic BPF program that hands over the watched calls and allows all others.
@@ -138,8 +162,8 @@ pub fn filter(rules: &dyn WatchRules) -> Vec<sock_filter> {
     program
 }
 
-/// Installs `filter` on the calling thread, and returns the file that its calls are read from.
-fn install(filter: &[sock_filter]) -> io::Result<OwnedFd> {
+/// Returns the flags with which a filter is installed on this kernel.
+fn flags() -> io::Result<libc::c_ulong> {
     let kernel = nix::sys::utsname::uname()?;
     let release = kernel.release().to_string_lossy();
     let numbers = release.split(['.', '-']).map_while(|it| it.parse().ok());
@@ -151,6 +175,12 @@ fn install(filter: &[sock_filter]) -> io::Result<OwnedFd> {
     if version >= vec![5, 19] {
         flags |= libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
     }
+    Ok(flags)
+}
+
+/// Installs `filter` on the calling thread, and returns the file that its calls are read from.
+fn install(filter: &[sock_filter]) -> io::Result<OwnedFd> {
+    let flags = flags()?;
     let program = libc::sock_fprog {
         len: filter.len() as u16,
         filter: filter.as_ptr().cast_mut(),

@@ -58,7 +58,9 @@ impl OwnServers {
             libc::AF_UNIX => {
                 let name = thread.read_text(address + 2)?;
                 let socket = name.canonicalize().ok()?;
-                let is_system = SYSTEM_SOCKETS.iter().any(|it| socket.starts_with(it));
+                // A Python reaches its preloaded parent through a folder that bench has open.
+                let is_system = SYSTEM_SOCKETS.iter().any(|it| socket.starts_with(it))
+                    || name.starts_with(format!("/proc/{}", std::process::id()));
                 return (!is_system && !self.socket_files.contains(&name)).then_some(socket);
             }
             _ => return None,

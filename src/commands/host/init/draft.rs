@@ -56,10 +56,6 @@ pub fn top_level_lines(command: &[String], secrets: &CommandSecrets, folder: &Pa
             paths.join(", ")
         ));
     }
-    lines.push(
-        "# gpu = \"cuda\"    # or \"opencl\", \"vulkan\", \"metal\"; then also pin = true"
-            .to_owned(),
-    );
     lines
 }
 

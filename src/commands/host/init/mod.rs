@@ -5,6 +5,7 @@
 mod benchmark_files;
 mod command_secrets;
 mod draft;
+mod gpu_use;
 mod recorder;
 
 use super::try_recipe;
@@ -62,6 +63,7 @@ pub async fn init(request: &InitRequest, interrupt: &Interrupt) -> Result<()> {
     };
     let mut recorder = OutputRecorder::new(request.timeout);
     let result_files = harnesses::PossibleResultFiles::named_in(&request.command, folder);
+    let (probe, command) = gpu_use::with_probe(command);
     let (end, elapsed) = process::supervise(&command, None, &mut recorder, interrupt).await?;
     let secrets = CommandSecrets::of(&request.command);
     secrets.hide_in(&mut recorder.lines);
@@ -85,6 +87,7 @@ pub async fn init(request: &InitRequest, interrupt: &Interrupt) -> Result<()> {
         first.better = request.better.or(first.better);
     }
     let mut lines = draft::top_level_lines(&request.command, &secrets, folder);
+    lines.push(gpu_use::recipe_line(probe).await);
     lines.extend(ending_setting(end, &guess, &transcript, request)?);
     lines.extend(draft::metric_lines(&guess.metrics, &guess.alternatives));
     let recipe = lines.join("\n") + "\n";

@@ -49,6 +49,9 @@ const FINDINGS: &str = r#"
 {"kind":"retuned","cell":0,"sides":[0,1],"file":"f","times":3,"ranges":[{"metric":0,"interval":{"low_pct":1.5,"high_pct":1.5}}]}
 {"kind":"not_retuned","file":"f"}
 {"kind":"gpu_work_unknown","cause":"c"}
+{"kind":"forked","modules":9}
+{"kind":"not_forked","cause":"c"}
+{"kind":"staged_by_default"}
 {"kind":"line_from_some_sides","sides":[0,2],"line":"l"}
 {"kind":"gpu_shared","launches":2}
 {"kind":"gpu_throttled","reason":"thermal","is_uneven":true,"sides":[{"side":1,"throttled":2,"launches":3}]}

@@ -49,6 +49,14 @@ pub fn made_by_launches(side: &Path) -> Vec<PathBuf> {
     changes.map_or(Vec::new(), |changes| changes.added)
 }
 
+/// Returns the same, and also the built files that launches have changed.
+pub fn made_or_changed_by_launches(side: &Path) -> Option<Vec<PathBuf>> {
+    let changes = LaunchHistory::read(side).ok()??.compare(side).ok()?;
+    let is_a_file = |it: &PathBuf| !side.join(it).is_dir();
+    let changed = changes.changed.into_iter().filter(is_a_file);
+    Some(changes.added.into_iter().chain(changed).collect())
+}
+
 /// Pairs each listed entry with the place of its contents, which for a `changed` file is the store.
 fn locate(
     side: &Path,

@@ -58,9 +58,18 @@ pub async fn check_and_open(bundle: &Bundle, spec: &RunSpec) -> Result<Option<Gp
     if !spec.skip_gpu_check {
         uuids = check::require(api, &variables).await?;
     }
-    let Some(mut telemetry) = GpuTelemetry::open() else {
-        return Ok(None);
-    };
+    Ok(open_sensors(api, bundle, spec, uuids).await)
+}
+
+/// Opens the sensors of the GPUs that a program sees through `api`. `uuids` names them, if the check
+/// has.
+pub async fn open_sensors(
+    api: GpuApi,
+    bundle: &Bundle,
+    spec: &RunSpec,
+    mut uuids: Vec<String>,
+) -> Option<GpuTelemetry> {
+    let (variables, mut telemetry) = (cuda_variables(bundle, spec).ok()?, GpuTelemetry::open()?);
     // NVIDIA's OpenCL driver obeys CUDA's variables too.
     let obeys_list = matches!(api, GpuApi::Cuda | GpuApi::Opencl);
     let list = variables
@@ -76,5 +85,5 @@ pub async fn check_and_open(bundle: &Bundle, spec: &RunSpec) -> Result<Option<Gp
         Some((_, list)) => telemetry.restrict_to_list(list),
         None => {}
     }
-    Ok(Some(telemetry))
+    Some(telemetry)
 }

@@ -15,8 +15,8 @@ use connection::ProbeConnection;
 use std::ffi::OsString;
 use std::os::unix::net::UnixListener;
 
-const CUDA_VARIABLE: &str = "CUDA_INJECTION64_PATH";
-const OPENCL_VARIABLE: &str = "OPENCL_LAYERS";
+pub(super) const CUDA_VARIABLE: &str = "CUDA_INJECTION64_PATH";
+pub(super) const OPENCL_VARIABLE: &str = "OPENCL_LAYERS";
 
 /// What the probe library, which bench injects into a GPU program, is to do during one launch.
 #[derive(Debug, Clone, Copy)]
@@ -57,6 +57,8 @@ pub struct ProbeServer {
     /// arrival.
     accepted_count: usize,
     has_reached_pause: bool,
+    /// The API through which the program first loaded the probe.
+    pub api_in_use: Option<GpuApi>,
     is_released: bool,
 }
 
@@ -97,6 +99,7 @@ impl ProbeServer {
             connections: Vec::new(),
             accepted_count: 0,
             has_reached_pause: false,
+            api_in_use: None,
             is_released: false,
         };
         Ok((server, command))
@@ -118,7 +121,11 @@ impl ProbeServer {
         self.connections.retain_mut(|connection| {
             connection.read(|process, line| {
                 self.has_reached_pause |= line == "waiting";
-                on_line(process, line);
+                match line {
+                    "uses cuda" => _ = self.api_in_use.get_or_insert(GpuApi::Cuda),
+                    "uses opencl" => _ = self.api_in_use.get_or_insert(GpuApi::Opencl),
+                    _ => on_line(process, line),
+                }
             })
         });
     }

@@ -12,5 +12,6 @@ pub mod suspension;
 mod usage;
 
 pub use command::{EnvironmentChanges, ProcessCommand};
+pub use descendants::Descendants;
 pub use running::RunningProcess;
 pub use supervise::supervise;

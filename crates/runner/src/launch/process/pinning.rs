@@ -64,7 +64,7 @@ pub fn allowed_cpus() -> Vec<usize> {
 
 /// Sets the CPU affinity of every thread of `process`. It does nothing if `cpus` is empty.
 #[cfg(target_os = "linux")]
-fn move_process(process: Pid, cpus: &[usize]) {
+pub(crate) fn move_process(process: Pid, cpus: &[usize]) {
     let Some(cpus) = cpu_set(cpus) else { return };
     let threads = std::fs::read_dir(format!("/proc/{process}/task"));
     for thread in threads.into_iter().flatten().flatten() {
@@ -75,15 +75,23 @@ fn move_process(process: Pid, cpus: &[usize]) {
 }
 
 #[cfg(not(target_os = "linux"))]
-fn move_process(_process: Pid, _cpus: &[usize]) {}
+pub(crate) fn move_process(_process: Pid, _cpus: &[usize]) {}
 
 /// Returns the processes in the process group `group`, each with its `/proc/PID/stat` fields from
 /// the state onwards.
-pub(super) fn group_members(group: Pid) -> Vec<(Pid, Vec<String>)> {
+fn group_members(group: Pid) -> Vec<(Pid, Vec<String>)> {
     let group = group.to_string();
     crate::cleanup::processes()
         .filter(|(_, stat)| stat.get(2) == Some(&group))
         .collect()
+}
+
+/// Returns the CPU time used by the live processes of `group`, in hundredths of a second.
+pub(crate) fn cpu_ticks(group: Pid) -> u64 {
+    let processes = group_members(group).into_iter();
+    // The four fields are the user and system times of a process and of its reaped children.
+    let times = processes.flat_map(|(_, stat)| stat.into_iter().skip(11).take(4));
+    times.filter_map(|ticks| ticks.parse::<u64>().ok()).sum()
 }
 
 pub(super) fn move_group(group: Pid, cpus: &[usize]) {

@@ -69,12 +69,8 @@ impl RunningProcess {
         self.output.drain(handler);
     }
 
-    /// Returns the CPU time used by the program's live processes, in the system's clock ticks.
-    pub fn cpu_ticks(&self) -> u64 {
-        let processes = pinning::group_members(self.group).into_iter();
-        // The four fields are the user and system times of a process and of its reaped children.
-        let times = processes.flat_map(|(_, stat)| stat.into_iter().skip(11).take(4));
-        times.filter_map(|ticks| ticks.parse::<u64>().ok()).sum()
+    pub fn group(&self) -> Pid {
+        self.group
     }
 
     pub fn pause(&self) {

@@ -7,9 +7,10 @@ use nix::unistd::Pid;
 use std::sync::atomic::{AtomicI32, AtomicUsize, Ordering::SeqCst};
 
 static RESUME_COUNT: AtomicUsize = AtomicUsize::new(0);
-/// The running program's process group, or 0 if there is none. It is not the terminal's foreground
-/// group, so Ctrl-Z reaches it only if bench forwards the signal.
-static FORWARD_TO_GROUP: AtomicI32 = AtomicI32::new(0);
+/// The process groups of the running program and of a process that was forked for it, or 0 where
+/// there is none. Neither is the terminal's foreground group, so Ctrl-Z reaches them only if bench
+/// forwards the signal.
+static FORWARD_TO_GROUPS: [AtomicI32; 2] = [const { AtomicI32::new(0) }; 2];
 
 pub fn install_handlers() -> nix::Result<()> {
     let handle = |signal, handler| {
@@ -34,18 +35,23 @@ pub fn resume_count() -> usize {
 }
 
 /// While this guard exists, a process group is suspended and resumed together with bench.
-pub(super) struct SuspendForwardingTarget;
+pub(crate) struct SuspendForwardingTarget(&'static AtomicI32);
 
 impl SuspendForwardingTarget {
     pub fn forward_to(group: Pid) -> SuspendForwardingTarget {
-        FORWARD_TO_GROUP.store(group.as_raw(), SeqCst);
-        SuspendForwardingTarget
+        FORWARD_TO_GROUPS[0].store(group.as_raw(), SeqCst);
+        SuspendForwardingTarget(&FORWARD_TO_GROUPS[0])
+    }
+
+    pub fn also_forward_to(forked_group: Pid) -> SuspendForwardingTarget {
+        FORWARD_TO_GROUPS[1].store(forked_group.as_raw(), SeqCst);
+        SuspendForwardingTarget(&FORWARD_TO_GROUPS[1])
     }
 }
 
 impl Drop for SuspendForwardingTarget {
     fn drop(&mut self) {
-        FORWARD_TO_GROUP.store(0, SeqCst);
+        self.0.store(0, SeqCst);
     }
 }
 
@@ -60,8 +66,8 @@ extern "C" fn resume(_: i32) {
 }
 
 fn forward_signal(signal: Signal) {
-    let group = FORWARD_TO_GROUP.load(SeqCst);
-    if group != 0 {
+    let groups = FORWARD_TO_GROUPS.iter().map(|it| it.load(SeqCst));
+    for group in groups.filter(|it| *it != 0) {
         let _ = killpg(Pid::from_raw(group), signal);
     }
 }

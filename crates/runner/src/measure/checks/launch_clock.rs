@@ -81,7 +81,11 @@ pub fn is_launch_unchanged(slow: &LaunchTimes, quick: &LaunchTimes, saving_s: f6
 }
 
 /// `rates` has the name of each metric, and how many times as fast it says that the second side is.
-pub fn work_outside_timer(sides: [&LaunchTimes; 2], rates: &[(&str, f64)]) -> Option<Evidence> {
+pub fn work_outside_timer(
+    sides: [&LaunchTimes; 2],
+    rates: &[(&str, f64)],
+    includes_suspicions: bool,
+) -> Option<Evidence> {
     let launch_s = sides.map(LaunchTimes::median_launch_s);
     let has_timed_rows = !sides[0].timed_s.is_empty();
     let times = sides.map(|it| match has_timed_rows {
@@ -110,12 +114,14 @@ pub fn work_outside_timer(sides: [&LaunchTimes; 2], rates: &[(&str, f64)]) -> Op
         let is_judged = (MIN_SHARE_OF_LAUNCH..=1.0).contains(&(timed_s[slow] / launch_s[slow]))
             && saving_s >= MIN_SAVING_SHARE * timed_s[slow]
             && gained_elsewhere < 0.5 * saving_s;
-        (is_judged && is_launch_unchanged(sides[slow], sides[quick], saving_s)).then(|| {
-            Evidence::LaunchUnchanged {
-                metric: name.to_owned(),
-                timed_s,
-                launch_s,
-            }
+        let is_suspicious =
+            saving_s >= MIN_SAVING_S && launch_s[slow] - launch_s[quick] < 0.5 * saving_s;
+        let is_found = is_launch_unchanged(sides[slow], sides[quick], saving_s)
+            || (includes_suspicions && is_suspicious);
+        (is_judged && is_found).then(|| Evidence::LaunchUnchanged {
+            metric: name.to_owned(),
+            timed_s,
+            launch_s,
         })
     })
 }
@@ -135,7 +141,7 @@ mod tests {
                 .collect(),
             ..LaunchTimes::default()
         });
-        work_outside_timer([&a, &b], &[]).is_some()
+        work_outside_timer([&a, &b], &[], false).is_some()
     }
 
     #[test]

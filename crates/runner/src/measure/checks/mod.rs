@@ -33,6 +33,10 @@ pub struct SideWork {
 }
 
 impl SideWork {
+    pub fn forget_launch_times(&mut self) {
+        self.times = LaunchTimes::default();
+    }
+
     /// Adds a launch that ran all of the benchmark's rows.
     pub fn add(&mut self, purpose: LaunchPurpose, result: &LaunchResult, recipe: &Recipe) {
         for (pattern, line) in &result.output_to_compare.warn_if_uneven_lines {
@@ -71,6 +75,8 @@ pub struct PairUnderCheck<'a> {
     pub sides: [SideId; 2],
     pub work: [&'a SideWork; 2],
     pub redactors: [&'a Redactor<'a>; 2],
+    /// Whether to give as evidence what more launches would have to confirm.
+    pub includes_suspicions: bool,
 }
 
 impl PairUnderCheck<'_> {
@@ -83,6 +89,7 @@ impl PairUnderCheck<'_> {
                 && !self.recipe.reads_a_harness()
                 && !self.recipe.times_kernels(),
             are_stopped: self.recipe.runs_until_stopped(),
+            includes_suspicions: self.includes_suspicions,
         };
         let printed = printed::differences(self.work.map(|it| &it.output), &context);
         let [a, b] = self
@@ -123,6 +130,7 @@ impl PairUnderCheck<'_> {
                 found.extend(launch_clock::work_outside_timer(
                     times,
                     &Vec::from_iter(rates),
+                    self.includes_suspicions,
                 ));
             }
         }

@@ -11,6 +11,7 @@ use bench_core::model::{SideId, Vars};
 use bench_read::readers::TunedSettings;
 
 /// A requested launch, together with the command that carries it out.
+#[derive(Clone)]
 pub struct ResolvedLaunch<'a> {
     pub request: LaunchRequest<'a>,
     pub command: ProcessCommand,
@@ -18,6 +19,8 @@ pub struct ResolvedLaunch<'a> {
     pub vars: Vars,
     /// What collects the launch's footprint, if it is watched.
     pub watch: Option<Watch>,
+    /// Whether its Python is forked from the preloaded parent.
+    pub is_forked: bool,
 }
 
 /// Makes the command for each requested launch of a bundle's sides.
@@ -95,6 +98,7 @@ impl CommandResolver<'_> {
             command,
             vars,
             watch: None,
+            is_forked: false,
         })
     }
 }

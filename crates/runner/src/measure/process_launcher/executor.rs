@@ -18,7 +18,7 @@ use std::time::{Duration, Instant};
 /// The time from the end of one launch to the start of the next. It is kept the same whatever bench
 /// does in between, so that every launch starts in the same conditions.
 const LAUNCH_GAP: Duration = Duration::from_millis(2);
-/// The least time from the end of one launch to the start of the next, for a recipe that uses a
+/// The least time from the end of one launch to the start of the next, for a program that uses a
 /// GPU.
 const GPU_LAUNCH_GAP: Duration = Duration::from_millis(50);
 
@@ -26,7 +26,9 @@ const GPU_LAUNCH_GAP: Duration = Duration::from_millis(50);
 pub struct LaunchExecutor<'a> {
     workload: &'a Workload,
     spec: &'a RunSpec,
-    telemetry: Option<GpuTelemetry>,
+    pub telemetry: Option<GpuTelemetry>,
+    /// Whether the recipe or a first launch has shown that the program uses a GPU.
+    pub uses_a_gpu: bool,
     last_ended: Instant,
     /// The sides that have been launched at least once.
     launched: HashSet<SideId>,
@@ -40,6 +42,7 @@ impl<'a> LaunchExecutor<'a> {
             workload,
             spec,
             telemetry,
+            uses_a_gpu: workload.recipe.run.gpu.is_some(),
             last_ended: Instant::now(),
             launched: HashSet::new(),
             has_loaded_probe: false,
@@ -85,6 +88,7 @@ impl<'a> LaunchExecutor<'a> {
             .unwrap_or_default();
         let is_first = self.launched.insert(request.side);
         let mut hooks = TelemetryAndProgressHooks::new(request.side, telemetry, is_first);
+        hooks.is_priming = request.purpose == LaunchPurpose::Prime;
         let began = Instant::now();
         let result = launch::execute(command, start, evaluator, &mut hooks, interrupt).await;
         self.last_ended = hooks.ended_at;
@@ -100,9 +104,9 @@ impl<'a> LaunchExecutor<'a> {
     }
 
     fn rest_of_gap(&self) -> Duration {
-        let gap = match self.workload.recipe.run.gpu {
-            Some(_) => GPU_LAUNCH_GAP,
-            None => LAUNCH_GAP,
+        let gap = match self.uses_a_gpu {
+            true => GPU_LAUNCH_GAP,
+            false => LAUNCH_GAP,
         };
         (self.last_ended + gap).saturating_duration_since(Instant::now())
     }

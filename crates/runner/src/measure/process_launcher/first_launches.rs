@@ -287,6 +287,14 @@ impl<'a> FirstLaunchWatcher<'a> {
         CacheWarmth::of(&self.bundle.root).record_spoilt(side);
     }
 
+    /// Undoes the first launch of `side` that has just ended, since it may not have run the side's
+    /// code as a plain launch would. The next one is watched in its place.
+    pub fn discard(&mut self, side: SideId) {
+        if let Some((_, uses)) = self.finish_watch(side) {
+            self.undo(side, &uses);
+        }
+    }
+
     /// Judges the first launches of `cell`, once every side's has ended.
     pub fn review(&mut self, cell: CellId, redirects: &mut Redirects) -> FirstLaunchOutcome {
         self.finish_unused_watches();

@@ -21,6 +21,7 @@ pub struct TelemetryAndProgressHooks<'a> {
     next_wait_message: Duration,
     pub ended_at: Instant,
     pub has_loaded_probe: bool,
+    pub is_priming: bool,
 }
 
 impl<'a> TelemetryAndProgressHooks<'a> {
@@ -41,6 +42,7 @@ impl<'a> TelemetryAndProgressHooks<'a> {
             },
             ended_at: Instant::now(),
             has_loaded_probe: false,
+            is_priming: false,
         }
     }
 }
@@ -58,6 +60,10 @@ impl LaunchHooks for TelemetryAndProgressHooks<'_> {
             );
             self.next_wait_message = (2 * now).min(now + WAIT_MESSAGE_INTERVAL);
         }
+    }
+
+    fn is_priming(&self) -> bool {
+        self.is_priming
     }
 
     fn on_probe_loaded(&mut self) {

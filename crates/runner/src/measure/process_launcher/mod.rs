@@ -1,50 +1,56 @@
 //! Implements `Launcher` with real processes, started from a bundle's built sides. A launch passes
 //! through the `CommandResolver`, the `LaunchStarter` and the `LaunchExecutor`, and the
 //! `RetryPolicy` then says whether to repeat it. This module connects them, and makes the checks
-//! that surround a launch.
+//! that surround a launch. `attempts` runs one launch, in whichever way it is to start.
 
+mod attempts;
 mod commands;
 mod executor;
 mod first_launches;
+mod forking;
 mod hooks;
+mod import_follower;
 mod installed_packages;
 mod kept_caches;
+mod machine_defaults;
+mod reading_check;
 mod retry;
 mod staged_launches;
 mod staging_policy;
 mod starter;
 mod unused_changes;
 
-use super::launcher::{FirstLaunchReview, KeptFile, LaunchRequest, Launcher, VerifyOutcome};
+use super::launcher::{
+    FirstLaunchReview, KeptFile, LaunchRequest, Launcher, StartMethod, VerifyOutcome,
+};
 use crate::bundle::build_site::BuildSiteLocks;
+use crate::bundle::settling::SettlingCheck;
 use crate::bundle::{Bundle, CacheWarmth};
 use crate::interrupt::Interrupt;
+use crate::launch::fork::ForkReport;
 use crate::launch::gpu::telemetry::GpuTelemetry;
-use crate::launch::machine;
 use crate::launch::probe::PausePoint;
-use crate::launch::process::{ProcessCommand, suspension};
+use crate::launch::process::ProcessCommand;
 use crate::watch::FileStamp;
 use bench_core::exit::Interrupted;
 use bench_core::model::{
-    CellId, Evidence, Finding, LaunchAdvice, LaunchError, LaunchErrorKind, LaunchPurpose, Plan,
-    SideId, Vars,
+    CellId, Evidence, Finding, LaunchAdvice, LaunchError, LaunchPurpose, Machine, Plan, SideId,
+    Vars,
 };
 use bench_read::output::LaunchResult;
-use bench_read::readers::{GpuTrace, TunedSettings};
+use bench_read::readers::TunedSettings;
 use commands::{CommandResolver, ResolvedLaunch};
 use executor::LaunchExecutor;
 use first_launches::{FirstLaunchOutcome, FirstLaunchWatcher};
+use forking::Forking;
+use import_follower::ImportFollower;
 use kept_caches::KeptCaches;
-use retry::{LaunchAttempt, RetryCause, RetryPolicy};
+use machine_defaults::MachineDefaults;
 use staging_policy::StagingPolicy;
 use starter::LaunchStarter;
 use std::collections::HashSet;
 use std::path::Path;
 use std::time::{Duration, Instant};
-
-/// Slurm ends a job by signalling its processes one after another, and bench last. After a failed
-/// launch, bench waits this long for its own signal, so that it does not blame the side.
-const SLURM_SIGNAL_WAIT: Duration = Duration::from_millis(500);
 
 /// The `Launcher` that runs a bundle's programs as real processes on this machine.
 pub struct ProcessLauncher<'a> {
@@ -52,6 +58,15 @@ pub struct ProcessLauncher<'a> {
     starter: LaunchStarter<'a>,
     executor: LaunchExecutor<'a>,
     first_launches: FirstLaunchWatcher<'a>,
+    forking: Forking<'a>,
+    /// What the parent has said about the latest forked launch, until that is judged.
+    fork_report: Option<anyhow::Result<ForkReport>>,
+    machine_defaults: MachineDefaults,
+    /// Whether what a side's `verify` command did was forgotten with a spoilt first launch.
+    has_discarded_a_watch: bool,
+    is_next_launch_cold: bool,
+    /// Set once measuring has begun, with a check for each side whose caches may have settled.
+    settling: Option<Vec<SettlingCheck>>,
     plan: &'a Plan,
     /// Whether launches of the current cell's priming have run at the same time.
     has_primed_together: bool,
@@ -84,6 +99,12 @@ impl<'a> ProcessLauncher<'a> {
             },
             executor: LaunchExecutor::new(workload, &plan.spec, telemetry),
             first_launches,
+            forking: Forking::new(bundle, plan),
+            fork_report: None,
+            machine_defaults: MachineDefaults::default(),
+            has_discarded_a_watch: false,
+            is_next_launch_cold: false,
+            settling: None,
             plan,
             has_primed_together: false,
             cache_warmth: CacheWarmth::of(&bundle.root),
@@ -98,9 +119,23 @@ impl<'a> ProcessLauncher<'a> {
         &self.commands.bundle.root
     }
 
-    /// Returns the notes on how the sides were kept apart, for the run's record.
+    /// Notes which sides the measured launches have left as they were. Only the first call counts.
+    pub fn note_settled_sides(&mut self) {
+        for check in self.settling.replace(Vec::new()).into_iter().flatten() {
+            check.finish(&self.commands.bundle.workload.recipe);
+        }
+    }
+
+    /// Returns the notes on how the sides were started and kept apart, for the run's record.
     pub fn findings(&self) -> Vec<Finding> {
+        let is_staged = self.start_method(self.plan) == StartMethod::Staged && !self.plan.is_staged;
+        let on_starting = [
+            self.forking.finding(),
+            is_staged.then_some(Finding::StagedByDefault),
+            self.machine_defaults.finding(),
+        ];
         [
+            on_starting.into_iter().flatten().collect(),
             self.commands.redirects.findings(),
             self.first_launches.findings(),
         ]
@@ -115,7 +150,7 @@ impl<'a> ProcessLauncher<'a> {
     ) -> Option<Result<LaunchResult, LaunchError>> {
         launch.watch = self.first_launches.watch_for(launch.request);
         let scratch = self.first_launches.scratch_stamps(launch.request);
-        let outcome = self.run_with_retries(launch).await;
+        let outcome = self.run_until_it_stands(launch).await;
         let (error, redirects) = (outcome.as_ref().err(), &mut self.commands.redirects);
         match self.first_launches.after_launch(launch, error, redirects) {
             Ok(true) => None,
@@ -124,87 +159,6 @@ impl<'a> ProcessLauncher<'a> {
             ),
             Err(error) => Some(Err(error)),
         }
-    }
-
-    /// Runs a launch, and repeats it for as long as the `RetryPolicy` asks.
-    async fn run_with_retries(
-        &mut self,
-        launch: &ResolvedLaunch<'_>,
-    ) -> Result<LaunchResult, LaunchError> {
-        let LaunchRequest { cell, side, .. } = launch.request;
-        let mut retries = RetryPolicy::new(self.starter.started_concurrently(launch));
-        let avoided_tracing = self.starter.policy.avoids_tracing;
-        loop {
-            let began = Instant::now();
-            let attempt = self.attempt(launch).await;
-            if attempt.outcome.is_err() && machine::is_in_a_slurm_job() {
-                let wait = self.interrupt.sleep(SLURM_SIGNAL_WAIT);
-                wait.await.map_err(|_| LaunchError::interrupted())?;
-            }
-            match retries.review(&attempt) {
-                None => {
-                    // If it fails without the probe too, tracing was not the cause.
-                    self.starter.policy.avoids_tracing &=
-                        avoided_tracing || attempt.outcome.is_ok();
-                    return attempt.outcome;
-                }
-                Some(RetryCause::FailedWhileTraced) => {
-                    self.starter.discard_waiting(cell);
-                    self.starter.policy.avoids_tracing = true;
-                }
-                Some(RetryCause::Suspended) => {
-                    self.clock_start += began.elapsed();
-                    tracing::info!(
-                        "revision {side}: bench was suspended, so this launch is repeated"
-                    );
-                }
-                Some(RetryCause::FailedAfterConcurrentStart) => {
-                    self.starter.discard_waiting(cell);
-                    self.starter.policy.give_up(PausePoint::AtFirstGpuWork);
-                }
-            }
-        }
-    }
-
-    /// Runs a launch once, and notes whether bench was suspended meanwhile.
-    async fn attempt(&mut self, launch: &ResolvedLaunch<'_>) -> LaunchAttempt {
-        let resume_count = suspension::resume_count();
-        let outcome = self.run_once(launch).await;
-        let was_suspended =
-            suspension::resume_count() != resume_count && self.interrupt.raised().is_none();
-        let policy = &self.starter.policy;
-        // The probe's socket is set up before the program starts.
-        let has_met_probe = self.executor.has_loaded_probe
-            || matches!(&outcome, Err(it) if it.kind == LaunchErrorKind::NotStarted);
-        LaunchAttempt {
-            was_traced_by_default: has_met_probe
-                && policy.traces_kernels(&launch.request)
-                && !policy.needs_tracing(launch.request.purpose),
-            outcome,
-            was_suspended,
-        }
-    }
-
-    async fn run_once(&mut self, launch: &ResolvedLaunch<'_>) -> Result<LaunchResult, LaunchError> {
-        let LaunchRequest { side, purpose, .. } = launch.request;
-        let sites = BuildSiteLocks::acquire(self.root(), [side], self.interrupt).await?;
-        sites.link(side)?;
-        let started_concurrently = self.starter.started_concurrently(launch);
-        let start = self.starter.start(launch, self.interrupt).await?;
-        let wants_work = launch.request.wants_gpu_work;
-        let traces_work = wants_work && self.starter.policy.traces_kernels(&launch.request);
-        let (mut result, elapsed) = self
-            .executor
-            .run(launch, start, traces_work, self.interrupt)
-            .await?;
-        if wants_work && !traces_work && self.starter.policy.avoids_tracing {
-            result.gpu_trace = GpuTrace::Failed("failed while it was traced".into());
-        }
-        result.started_concurrently = started_concurrently;
-        if purpose != LaunchPurpose::Verify {
-            self.starter.policy.review_launch(&result, elapsed)?;
-        }
-        Ok(result)
     }
 
     /// Starts the requested launches together, and waits until they are paused. Returns false if
@@ -231,10 +185,13 @@ impl<'a> ProcessLauncher<'a> {
             let settings = self.commands.settings(request);
             self.cache_warmth.record_start(request.side, &settings)?;
             sites.link(request.side)?;
-            launches.push(ResolvedLaunch {
-                watch: self.first_launches.watch_for(request),
-                ..self.commands.resolve_run_command(request)?
-            });
+            let mut launch = self.commands.resolve_run_command(request)?;
+            launch.watch = self.first_launches.watch_for(request);
+            if launch.watch.is_some() {
+                self.forking
+                    .offer_to_learn(request.side, &mut launch.command);
+            }
+            launches.push(launch);
         }
         self.has_primed_together |= are_priming;
         // Launches of one side may overwrite each other's files if they differ in their settings.
@@ -244,10 +201,11 @@ impl<'a> ProcessLauncher<'a> {
         } else {
             Vec::new()
         };
-        let are_kept = self
+        let follower = self.forking.follower();
+        let start = self
             .starter
-            .start_ahead(&launches, pause_point, self.interrupt)
-            .await;
+            .start_ahead(&launches, pause_point, self.interrupt);
+        let are_kept = ImportFollower::during(follower.as_deref(), start).await;
         if let Some((file, _)) = scratch
             .iter()
             .find(|(file, stamp)| FileStamp::of_link(file) != Some(*stamp))
@@ -266,11 +224,15 @@ impl Launcher for ProcessLauncher<'_> {
 
     async fn launch(&mut self, request: LaunchRequest<'_>) -> Result<LaunchResult, LaunchError> {
         let settings = self.commands.settings(request);
-        let is_cold = request.purpose == LaunchPurpose::Prime
+        self.is_next_launch_cold = request.purpose == LaunchPurpose::Prime
             && self.cache_warmth.is_cold(request.side, &settings);
         self.cache_warmth.record_start(request.side, &settings)?;
         if request.purpose == LaunchPurpose::Measure {
             self.kept_caches.note_measured_launch();
+            let recipe = &self.commands.bundle.workload.recipe;
+            let begin = |side| SettlingCheck::begin(self.forking.side_folder(side), recipe);
+            (self.settling)
+                .get_or_insert_with(|| self.plan.sides.keys().filter_map(begin).collect());
         }
         let mut outcome = loop {
             let mut launch = self.commands.resolve_run_command(request)?;
@@ -278,9 +240,6 @@ impl Launcher for ProcessLauncher<'_> {
                 break outcome;
             }
         };
-        if let Some(result) = outcome.as_ref().ok().filter(|_| is_cold) {
-            self.kept_caches.note_cold_launch(request.side, result);
-        }
         if let Err(error) = &mut outcome
             && !request.row_filter.is_empty()
         {
@@ -306,6 +265,7 @@ impl Launcher for ProcessLauncher<'_> {
     }
 
     fn remove_kept_files(&mut self) -> Result<(), anyhow::Error> {
+        self.note_settled_sides();
         self.kept_caches.remove_picks()
     }
 
@@ -314,29 +274,74 @@ impl Launcher for ProcessLauncher<'_> {
         if !self.first_launches.is_due(cell) {
             return FirstLaunchReview::Done(Vec::new());
         }
-        match self
+        let outcome = self
             .first_launches
-            .review(cell, &mut self.commands.redirects)
-        {
-            FirstLaunchOutcome::Redirected => FirstLaunchReview::Repeat,
-            FirstLaunchOutcome::Refused(refused) => FirstLaunchReview::Done(refused),
-            FirstLaunchOutcome::Accepted { shared_file: None } => {
-                FirstLaunchReview::Done(Vec::new())
+            .review(cell, &mut self.commands.redirects);
+        let is_redirected = matches!(outcome, FirstLaunchOutcome::Redirected);
+        let mut must_repeat = std::mem::take(&mut self.has_discarded_a_watch);
+        must_repeat |= self.forking.review_first_launches(!is_redirected);
+        match outcome {
+            FirstLaunchOutcome::Redirected => return FirstLaunchReview::Repeat,
+            FirstLaunchOutcome::Refused(refused) => {
+                if must_repeat && self.forking.parent().is_some() {
+                    self.forking
+                        .stop("a side was refused before all were checked".to_owned());
+                }
+                return FirstLaunchReview::Done(refused);
             }
+            FirstLaunchOutcome::Accepted { shared_file: None } => {}
             FirstLaunchOutcome::Accepted {
                 shared_file: Some(file),
             } => {
                 self.starter
                     .start_each_alone(&format!("the sides all write {}", file.display()));
-                if !has_primed_together {
-                    return FirstLaunchReview::Done(Vec::new());
-                }
                 // Side by side, every launch finds a cache empty and fills it. Only launches that
                 // follow each other show whether one takes what another wrote.
-                self.first_launches.reopen(cell);
-                FirstLaunchReview::Repeat
+                must_repeat |= has_primed_together;
             }
         }
+        if !must_repeat {
+            return FirstLaunchReview::Done(Vec::new());
+        }
+        self.first_launches.reopen(cell);
+        FirstLaunchReview::Repeat
+    }
+
+    async fn adapt_machine(&mut self, machine: &Machine) -> Option<Machine> {
+        let (run, telemetry) = (
+            (self.commands.bundle, self.plan),
+            &mut self.executor.telemetry,
+        );
+        let machine = self
+            .machine_defaults
+            .choose(run, machine.clone(), telemetry)
+            .await?;
+        self.executor.uses_a_gpu = true;
+        self.commands.cpus.clone_from(&machine.pinned_cpus);
+        self.starter.policy.pinned_cpu_count = machine.pinned_cpus.len();
+        Some(machine)
+    }
+
+    fn start_method(&self, _plan: &Plan) -> StartMethod {
+        if self.forking.parent().is_some() {
+            StartMethod::Forked
+        } else if self.starter.policy.pauses(LaunchPurpose::Measure) {
+            StartMethod::Staged
+        } else {
+            StartMethod::Plain
+        }
+    }
+
+    fn review_forked_readings(&mut self, cell: CellId, is_final: bool) -> Option<SideId> {
+        self.forking.review_readings(cell, is_final)
+    }
+
+    fn shared_seed_effect(&self) -> f64 {
+        self.forking.shared_seed_effect(self.executor.uses_a_gpu)
+    }
+
+    fn stop_forking(&mut self, cause: String) {
+        self.forking.stop(cause);
     }
 
     fn staging_capacity(&self) -> usize {
@@ -346,6 +351,10 @@ impl Launcher for ProcessLauncher<'_> {
     async fn stage(&mut self, requests: &[LaunchRequest<'_>]) -> Result<(), Interrupted> {
         let cell = requests[0].cell;
         self.starter.discard_waiting(cell);
+        // The parent's link leads to one side at a time.
+        if self.forking.parent().is_some() {
+            return Ok(());
+        }
         let is_cold = |it: &LaunchRequest| {
             let settings = self.commands.settings(*it);
             self.cache_warmth.is_cold(it.side, &settings)

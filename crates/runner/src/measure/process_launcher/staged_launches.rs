@@ -41,7 +41,7 @@ pub struct StagingOptions<'a> {
 }
 
 impl StagedLaunches {
-    fn index_of(
+    pub fn index_of(
         &self,
         cell: CellId,
         command: &ProcessCommand,

@@ -1,16 +1,17 @@
 //! Decides what the probe does in each launch, and which launches start together. Launches start
-//! together when the user asks for staging, and for priming launches whose caches are cold. If that
-//! fails, they go back to starting one at a time.
+//! together when the user asks for staging, when the first ones were slow to reach the GPU, and for
+//! priming launches whose caches are cold. If that fails, they go back to starting one at a time.
 
+use super::reading_check::LogReadings;
 use super::staged_launches::StagingOptions;
 use crate::interrupt::Interrupt;
 use crate::launch::capacity;
 use crate::launch::probe::{self, PausePoint, ProbeConfig};
 use crate::measure::LaunchRequest;
-use bench_core::model::{LaunchError, LaunchPurpose, Plan};
-use bench_core::text;
+use bench_core::model::{CellId, LaunchError, LaunchPurpose, Plan, SideId};
 use bench_read::output::LaunchResult;
 use bench_read::recipe::{GpuApi, Recipe};
+use std::collections::HashMap;
 use std::time::Duration;
 
 /// The memory assumed for a program whose use has not been measured yet, and which may be
@@ -18,17 +19,24 @@ use std::time::Duration;
 const ASSUMED_MEMORY_MB: f64 = 2000.0;
 
 const MAX_CONCURRENT_LAUNCHES: usize = 32;
-const MIN_STARTUP_TO_SUGGEST_STAGING: Duration = Duration::from_secs(2);
+/// Launches are staged unasked if they take this long to reach the GPU, and less time there.
+const MIN_STARTUP_TO_STAGE: Duration = Duration::from_secs(2);
+/// They are no longer staged if one reads this much unlike its side's first launch, on the log scale.
+/// The program's timer may then include the wait.
+const MAX_CHANGE_BY_STAGING: f64 = 0.15;
 
 /// Decides whether launches start together, how many at once, and where the probe pauses them. It
 /// adapts to how the run's earlier launches went.
 pub struct StagingPolicy<'a> {
     recipe: &'a Recipe,
     plan: &'a Plan,
-    pinned_cpu_count: usize,
+    pub pinned_cpu_count: usize,
     /// Whether starting launches together has failed, so that each now starts alone.
     has_given_up: bool,
-    has_suggested_staging: bool,
+    /// Whether the first launches have shown that staging is worth it, and no later one that it harms.
+    is_worth_staging: bool,
+    first_readings: HashMap<(CellId, SideId), LogReadings>,
+    has_measured: bool,
     /// Whether first launches go untraced, because one failed only while it was traced.
     pub avoids_tracing: bool,
     peak_memory_mb: Option<f64>,
@@ -41,14 +49,16 @@ impl<'a> StagingPolicy<'a> {
             plan,
             pinned_cpu_count,
             has_given_up: false,
-            has_suggested_staging: false,
+            is_worth_staging: false,
+            first_readings: HashMap::new(),
+            has_measured: false,
             avoids_tracing: false,
             peak_memory_mb: None,
         }
     }
 
     /// Returns whether the probe may be injected although no option requires it, to start priming
-    /// launches together or to time their start-up.
+    /// launches together.
     fn may_inject_probe_by_default(&self) -> bool {
         self.recipe.run.allows_concurrent_cold_start
             && !self.has_given_up
@@ -62,12 +72,15 @@ impl<'a> StagingPolicy<'a> {
     }
 
     pub fn traces_kernels(&self, request: &LaunchRequest) -> bool {
-        // Without a `gpu` in the recipe, the probe is offered to both CUDA and OpenCL.
-        let api = self.recipe.run.gpu.or(Some(GpuApi::Cuda));
-        let may_trace = self.recipe.run.allows_concurrent_cold_start
-            && !self.avoids_tracing
-            && probe::can_be_injected(api);
+        let may_trace = self.may_offer_probe() && !self.avoids_tracing;
         self.needs_tracing(request.purpose) || (request.wants_gpu_work && may_trace)
+    }
+
+    /// Whether a first launch may get the probe. Without a `gpu` in the recipe, it is offered to both
+    /// CUDA and OpenCL.
+    fn may_offer_probe(&self) -> bool {
+        let api = self.recipe.run.gpu.or(Some(GpuApi::Cuda));
+        self.recipe.run.allows_concurrent_cold_start && probe::can_be_injected(api)
     }
 
     pub fn probe_config(&self, request: &LaunchRequest, pause_point: PausePoint) -> ProbeConfig {
@@ -79,16 +92,21 @@ impl<'a> StagingPolicy<'a> {
     }
 
     /// Returns the probe's configuration for a launch that starts in its own turn, or `None` if it
-    /// needs no probe. A priming launch may get the probe just to time its start-up.
+    /// needs no probe. A priming launch may get the probe just to show when it reaches a GPU.
     pub fn unstaged_probe_config(&self, request: &LaunchRequest) -> Option<ProbeConfig> {
         let is_needed = self.traces_kernels(request)
-            || (request.purpose == LaunchPurpose::Prime && self.may_inject_probe_by_default());
+            || (request.purpose == LaunchPurpose::Prime && self.may_offer_probe());
         is_needed.then(|| self.probe_config(request, PausePoint::Never))
     }
 
-    /// Returns whether a launch must be paused before its turn even if it starts alone.
-    pub fn pauses_every_launch(&self) -> bool {
-        self.plan.is_staged
+    /// Returns whether launches are staged although nobody has said whether they should be.
+    pub fn stages_by_default(&self) -> bool {
+        self.is_worth_staging && !self.has_given_up
+    }
+
+    /// Returns whether a launch for `purpose` must be paused before its turn even if it starts alone.
+    pub fn pauses(&self, purpose: LaunchPurpose) -> bool {
+        self.plan.is_staged || (self.stages_by_default() && purpose != LaunchPurpose::Prime)
     }
 
     /// Returns how many of the first `requests` to start together and where to pause them, or
@@ -101,7 +119,7 @@ impl<'a> StagingPolicy<'a> {
     ) -> Option<(usize, PausePoint)> {
         let are_priming = requests.iter().all(|it| it.purpose == LaunchPurpose::Prime);
         let cold = requests.iter().filter(|it| are_priming && is_cold(it));
-        let pause_point = self.pause_point(cold.count() > 1)?;
+        let pause_point = self.pause_point(cold.count() > 1, requests[0].purpose)?;
         let size = if are_priming {
             self.capacity().min(requests.len())
         } else {
@@ -110,12 +128,16 @@ impl<'a> StagingPolicy<'a> {
         (size > 1).then_some((size, pause_point))
     }
 
-    fn pause_point(&self, are_priming_and_cold: bool) -> Option<PausePoint> {
+    fn pause_point(
+        &self,
+        are_priming_and_cold: bool,
+        purpose: LaunchPurpose,
+    ) -> Option<PausePoint> {
         if self.has_given_up {
             None
         } else if are_priming_and_cold && self.may_inject_probe_by_default() {
             Some(PausePoint::AtFirstGpuWork)
-        } else if self.plan.is_staged {
+        } else if self.pauses(purpose) {
             Some(PausePoint::AtGpuInit)
         } else {
             None
@@ -157,7 +179,11 @@ impl<'a> StagingPolicy<'a> {
     /// Reports that launches could not start together, and makes later ones start alone. If
     /// staging was asked for, a failure of cold priming launches alone does not turn it off.
     pub fn give_up(&mut self, pause_point: PausePoint) {
-        if pause_point == PausePoint::AtGpuInit {
+        if pause_point == PausePoint::AtGpuInit && !self.plan.is_staged {
+            tracing::info!(
+                "the launches could not wait for their turns, so each starts in its own"
+            );
+        } else if pause_point == PausePoint::AtGpuInit {
             tracing::warn!(
                 "the launches could not all start and wait together, so each starts alone; do they share a port, a file or a lock?"
             );
@@ -175,42 +201,58 @@ impl<'a> StagingPolicy<'a> {
         }
     }
 
-    /// Learns a finished launch's memory use, and suggests `--staged` once if start-up took most of
-    /// its time. It fails if the launch should have been paused but was not.
+    /// Learns from a launch that was not forked how much memory it uses, and whether staging suits
+    /// it. It fails if the launch should have been paused but was not.
     pub fn review_launch(
         &mut self,
+        request: &LaunchRequest,
         result: &LaunchResult,
         elapsed: Duration,
     ) -> Result<(), LaunchError> {
         let used_mb = result.usage.peak_memory_mb.unwrap_or(ASSUMED_MEMORY_MB);
         self.peak_memory_mb = Some(self.peak_memory_mb.unwrap_or(0.0).max(used_mb));
-        if self.plan.is_staged && result.paused_for.is_none() && !result.started_concurrently {
+        if self.pauses(request.purpose)
+            && result.paused_for.is_none()
+            && !result.started_concurrently
+        {
             return Err(LaunchError::failed(
                 "cannot be staged, since the probe did not hold it before its first reading. It must use CUDA, \
                  or OpenCL through ocl-icd 2.3 or later; otherwise pass --no-staged",
             ));
         }
-        let Some(time_to_gpu) = result.time_to_gpu_driver else {
-            return Ok(());
-        };
-        let time_on_gpu = if result.started_concurrently {
-            elapsed
-        } else {
-            elapsed.saturating_sub(time_to_gpu)
-        };
-        let could_gain = !self.recipe.measures_wall_time()
-            && time_to_gpu > time_on_gpu.max(MIN_STARTUP_TO_SUGGEST_STAGING);
-        if could_gain
-            && self.plan.may_suggest_staging()
-            && !std::mem::replace(&mut self.has_suggested_staging, true)
-        {
-            tracing::info!(
-                "a launch takes {} to reach the GPU, and {} there; --staged would start many at once",
-                text::duration(time_to_gpu),
-                text::duration(time_on_gpu)
-            );
+        let (key, readings) = ((request.cell, request.side), LogReadings::of(result));
+        if request.purpose == LaunchPurpose::Prime {
+            self.first_readings.insert(key, readings);
+            self.is_worth_staging |= !self.has_measured && self.would_gain(result, elapsed);
+        } else if self.stages_by_default() && request.purpose == LaunchPurpose::Measure {
+            let first = self
+                .first_readings
+                .entry(key)
+                .or_insert(LogReadings::of(result));
+            if !readings.are_near(first, MAX_CHANGE_BY_STAGING) {
+                return Err(LaunchError::failed("reads otherwise after waiting"));
+            }
         }
+        self.has_measured |= request.purpose == LaunchPurpose::Measure;
         Ok(())
+    }
+
+    /// Whether staging is left to bench, and a first launch has spent most of its time on start-up.
+    fn would_gain(&self, result: &LaunchResult, elapsed: Duration) -> bool {
+        let time_to_gpu = result.time_to_gpu_driver.unwrap_or_default();
+        let time_on_gpu = match result.started_concurrently {
+            true => elapsed,
+            false => elapsed.saturating_sub(time_to_gpu),
+        };
+        self.plan
+            .spec
+            .staged
+            .or(self.recipe.run.is_staged)
+            .is_none()
+            && !self.plan.spec.schedule.is_fixed()
+            && !self.recipe.measures_wall_time()
+            && time_to_gpu > time_on_gpu.max(MIN_STARTUP_TO_STAGE)
+            && self.capacity() >= self.plan.sides.len()
     }
 }
 
@@ -237,7 +279,9 @@ mod tests {
         if let Some(pause_point) = failed_at {
             policy.give_up(pause_point);
         }
-        [true, false].map(|are_priming_and_cold| policy.pause_point(are_priming_and_cold))
+        [true, false].map(|are_priming_and_cold| {
+            policy.pause_point(are_priming_and_cold, LaunchPurpose::Prime)
+        })
     }
 
     #[test]

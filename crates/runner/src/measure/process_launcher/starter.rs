@@ -59,7 +59,7 @@ impl<'a> LaunchStarter<'a> {
             self.policy.traces_kernels(&launch.request),
         );
         let mut started = self.waiting.take(cell, &launch.command, traces_kernels);
-        if started.is_none() && self.policy.pauses_every_launch() {
+        if started.is_none() && self.policy.pauses(launch.request.purpose) {
             let alone = std::slice::from_ref(launch);
             self.start_ahead(alone, PausePoint::AtGpuInit, interrupt)
                 .await?;
@@ -82,11 +82,24 @@ impl<'a> LaunchStarter<'a> {
             .started_concurrently(launch.request.cell, &launch.command, traces_kernels)
     }
 
+    /// Returns whether `launch` was started ahead, and waits for its turn.
+    pub fn has_started(&self, launch: &ResolvedLaunch) -> bool {
+        let traces_kernels = self.policy.traces_kernels(&launch.request);
+        (self
+            .waiting
+            .index_of(launch.request.cell, &launch.command, traces_kernels))
+        .is_some()
+    }
+
     /// Kills all waiting launches, and makes each later one start alone. `reason` says why, and is
     /// logged if the user asked for staging.
     pub fn start_each_alone(&mut self, reason: &str) {
-        self.waiting = StagedLaunches::default();
+        self.discard_all_waiting();
         self.policy.start_each_alone(reason);
+    }
+
+    pub fn discard_all_waiting(&mut self) {
+        self.waiting = StagedLaunches::default();
     }
 
     /// Kills the launches of `cell` that wait for their turns.

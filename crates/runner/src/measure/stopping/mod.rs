@@ -38,9 +38,14 @@ pub trait StoppingRule {
         is_late || progress.rounds == self.max_rounds()
     }
 
-    /// Returns the most rounds that the cell can get. No launch is started ahead for a later one.
+    /// Returns the most rounds that the cell can get.
     fn max_rounds(&self) -> usize {
         MAX_ROUNDS
+    }
+
+    /// Returns the last round whose launches are worth starting ahead, together with those of `round`.
+    fn last_round_to_stage(&self, _round: usize) -> usize {
+        self.max_rounds()
     }
 
     /// Returns the metrics that the next round must measure, so that a suite can skip the others.
@@ -101,6 +106,8 @@ pub struct CellProgress<'a> {
     /// its answer stays in the list.
     pub candidates: Vec<SideId>,
     pub rounds: usize,
+    /// Whether these rounds may be the last, although they are fewer than `stats::min_rounds`.
+    pub may_stop_early: bool,
     /// The average time of a round.
     pub mean_round_time: Duration,
     /// The expected time of the next round, which may have to start a batch of staged launches.

@@ -34,7 +34,10 @@ impl StoppingRule for PrecisionRule {
 
     fn decide(&self, progress: &CellProgress) -> StopDecision {
         if progress.rounds < min_rounds(progress) {
-            return StopDecision::KeepMeasuring;
+            let is_plain = |side: &SideId| self.has_plainly_changed(*side, progress);
+            return StopDecision::done_if(
+                progress.may_stop_early && progress.candidates.iter().all(is_plain),
+            );
         }
         let mut ending = CellEnding::Done;
         for &side in &progress.candidates {
@@ -99,6 +102,43 @@ impl PrecisionRule {
         rows
     }
 
+    /// Whether a few rounds are enough for `side`: it has changed, and all its rows have the precision
+    /// even on a stricter interval. A gate always gets more rounds.
+    fn has_plainly_changed(&self, side: SideId, progress: &CellProgress) -> bool {
+        let measurements = progress.measurements;
+        let (goal, method) = (
+            PrecisionGoal::of(&measurements.plan),
+            IntervalMethod::of(measurements),
+        );
+        let interval = |row: &InterimRow| method.for_an_early_stop().interval(&row.estimate);
+        let rows = self.estimates.interim_rows(measurements, side);
+        let is_settled = |row: &InterimRow| {
+            row.gate.is_none()
+                && row.estimate.rounds == progress.rounds
+                && row.stall_evidence != UnevenStallEvidence::Suspected
+                && goal.is_met(&row.estimate, interval(row))
+        };
+        rows.iter().all(is_settled)
+            && rows
+                .iter()
+                .any(|it| is_beyond_margin(measurements, &it.estimate))
+    }
+
+    /// Returns the metric in which `side` has changed most so far, with that change.
+    pub(super) fn largest_change(
+        &self,
+        side: SideId,
+        measurements: &Measurements,
+    ) -> Option<InterimRow> {
+        let rows = self.estimates.interim_rows(measurements, side).into_iter();
+        rows.max_by(|a, b| {
+            a.estimate
+                .log_ratio
+                .abs()
+                .total_cmp(&b.estimate.log_ratio.abs())
+        })
+    }
+
     fn decide_for(&self, side: SideId, progress: &CellProgress) -> StopDecision {
         let measurements = progress.measurements;
         let method = IntervalMethod::of(measurements).without_suite_correction();
@@ -150,6 +190,16 @@ impl PrecisionRule {
         let trimmed = self.estimates.without_outliers(measurements, row);
         !trimmed.is_some_and(|trimmed| is_met(&trimmed))
     }
+}
+
+/// Whether a change is beyond the margin, even on the interval that an early stop goes by.
+pub(super) fn is_beyond_margin(measurements: &Measurements, estimate: &RatioEstimate) -> bool {
+    let (method, margin) = (
+        IntervalMethod::of(measurements),
+        measurements.plan.margin_pct,
+    );
+    let interval = method.for_an_early_stop().interval(estimate);
+    interval.is_some_and(|it| it.low_pct > margin || it.high_pct < -margin)
 }
 
 fn min_rounds(progress: &CellProgress) -> usize {
@@ -246,6 +296,20 @@ mod tests {
         assert_eq!(rounds(STEADY, None), MIN);
         assert!(matches!(rounds(NOISY, None), 65..90));
         assert!(matches!(rounds(NOISY, Some(1.0)), 17..28));
+    }
+
+    #[test]
+    fn a_plain_change_ends_the_cell_early_unless_it_is_gated() {
+        let rounds = |mut cell: TestCell| {
+            cell.may_stop_early = true;
+            cell.rounds_until_done()
+        };
+        assert_eq!(rounds(cell(&[&[(120.0, 0.001)]])), 2);
+        assert_eq!(rounds(cell(&[&[(120.0, 0.3)]])), 4);
+        assert_eq!(rounds(cell(&[&[(120.0, 1.0)]])), MIN);
+        assert_eq!(rounds(cell(&[&[STEADY]])), MIN);
+        assert_eq!(rounds(gated(&[(80.0, 0.001)])), MIN);
+        assert!(rounds(cell(&[&[(120.0, 0.001), NOISY]])) > MIN);
     }
 
     #[test]

@@ -2,7 +2,7 @@
 //! follows a single metric and asks a narrower question than an ordinary comparison, so it can
 //! often stop sooner.
 
-use super::precision::PrecisionRule;
+use super::precision::{PrecisionRule, is_beyond_margin};
 use super::{
     CellProgress, MetricsNeedingMoreLaunches, StopDecision, StoppingRule, is_a_checkpoint,
 };
@@ -23,6 +23,18 @@ impl SearchStepStoppingRule {
             fallback: PrecisionRule::default(),
         }
     }
+
+    /// Whether the row that has changed most between a bisection's ends is known well enough to be
+    /// followed. The other rows then need not get any more precise.
+    fn do_ends_clearly_differ(&self, progress: &CellProgress) -> bool {
+        let measurements = progress.measurements;
+        let largest = self.fallback.largest_change(SideId::B, measurements);
+        measurements.plan.sides.len() == 2
+            && largest.is_some_and(|row| {
+                is_beyond_margin(measurements, &row.estimate)
+                    && is_answered(self.goal.question, row.metric, progress)
+            })
+    }
 }
 
 impl StoppingRule for SearchStepStoppingRule {
@@ -35,7 +47,16 @@ impl StoppingRule for SearchStepStoppingRule {
             Some(metric) => {
                 StopDecision::done_if(is_answered(self.goal.question, metric, progress))
             }
+            None if self.do_ends_clearly_differ(progress) => StopDecision::done_if(true),
             None => self.fallback.decide(progress),
+        }
+    }
+
+    /// A half is mostly chosen in a round or two.
+    fn last_round_to_stage(&self, round: usize) -> usize {
+        match self.goal.question {
+            SearchQuestion::WhichHalf { .. } => 2 * round,
+            SearchQuestion::ConsecutiveChanges => self.max_rounds(),
         }
     }
 
@@ -75,9 +96,18 @@ fn is_answered(question: SearchQuestion, metric: MetricId, progress: &CellProgre
             search_stopping::can_choose_half(&it.estimate, change, variance)
                 || trimmed.is_some_and(|it| search_stopping::can_choose_half(&it, change, 0.0))
         }),
-        SearchQuestion::ConsecutiveChanges if rounds < stats::min_rounds(plan.order()) => false,
         SearchQuestion::ConsecutiveChanges => {
             let changes = Vec::from_iter(plan.candidates().filter_map(change_at));
+            let has_a_change = || {
+                changes
+                    .iter()
+                    .any(|it| is_beyond_margin(measurements, &it.estimate))
+            };
+            if rounds < stats::min_rounds(plan.order())
+                && !(progress.may_stop_early && has_a_change())
+            {
+                return false;
+            }
             let sizes = changes.iter().map(|it| it.estimate.log_ratio.abs());
             let largest = sizes.fold(0.0, f64::max);
             let is_precise = |estimate: RatioEstimate| {
@@ -183,6 +213,9 @@ mod tests {
         );
         assert_eq!(named.rounds_until_done(), 6);
         assert!(unnamed.rounds_until_done() > 65);
+        let changed: [&[_]; 1] = [&[NOISY, (300.0, 2.0)]];
+        let mut ends = step(None, SearchQuestion::ConsecutiveChanges, &changed);
+        assert_eq!(ends.rounds_until_done(), 6);
     }
 
     #[test]

@@ -27,6 +27,7 @@ pub struct TestCell {
     /// The sample from which every launch's samples take their other fields.
     pub template: Sample,
     pub round_time: Duration,
+    pub may_stop_early: bool,
     rounds: usize,
 }
 
@@ -53,6 +54,7 @@ impl TestCell {
             values_by_side,
             template: Sample::default(),
             round_time: Duration::from_secs(1),
+            may_stop_early: false,
             rounds: 0,
         }
     }
@@ -88,6 +90,7 @@ impl TestCell {
             measurements: &self.measurements,
             candidates: self.measurements.plan.candidates().collect(),
             rounds: self.rounds,
+            may_stop_early: self.may_stop_early && [2, 4].contains(&self.rounds),
             mean_round_time: self.round_time,
             next_round_time: self.round_time,
             spent: self.round_time * self.rounds as u32,

@@ -1,0 +1,123 @@
+"""Holds a side's first forked launch to what the parent's modules were loaded under.
+
+A preloaded module does not run again, so it cannot notice that this side would not have imported
+it, has set a variable first, or has a file that it looks for. This finds such cases as the program
+asks for each module. It slows imports down, and so never runs in a measured launch.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from types import FrameType
+from typing import Iterator
+
+from hand_over import Side, differences
+from import_graph import ImportGraph, RequestTracer
+
+NOT_IMPORTED = "does not import it"
+
+
+class SideCheck:
+    """Appends a line to the file `report` for each module that is used, with what is amiss."""
+
+    def __init__(self, graph: ImportGraph, side: Side, report: int, at_start: set[str]) -> None:
+        self.graph, self.side, self.report = graph, side, report
+        self.used = set(at_start)
+        self.environment = dict(os.environ)
+        self.is_checking = False
+        self.is_project_file: dict[str, bool] = {}
+        modules = ((name, namespace_of(name)) for name in list(sys.modules))
+        self.namespaces = {name: dict(it) for name, it in modules}
+
+    def start(self) -> None:
+        RequestTracer(self.on_request).start()
+
+    def on_request(self, names: list[str]) -> None:
+        if self.is_checking or self.used.issuperset(names):
+            return
+        self.is_checking = True
+        try:
+            new = [it for it in self.graph.closure(names, self.used) if it in self.namespaces]
+            if new:
+                self.check(new)
+        finally:
+            self.is_checking = False
+
+    def check(self, new: list[str]) -> None:
+        link, answers = self.graph.link, {}
+        changes = differences(self.environment, os.environ).items()
+        changed = {name: it and it.replace(self.side.folder, link) for name, it in changes}
+        is_late = self.is_in_a_function_of_the_project()
+        # The program has had the chance to alter the modules that it got earlier.
+        earlier = {it for name in new for it in self.graph.imports.get(name, ())} - set(new)
+        altered = {it: sorted(self.alterations(it)) for it in earlier & self.namespaces.keys()}
+        found = {}
+        for name in new:
+            amiss: list[object] = []
+            facts = self.graph.facts.get(name, {})
+            for question, expected in facts.items():
+                if question not in answers:
+                    answers[question] = self.graph.answer(*question, self.side)
+                if answers[question] != expected:
+                    what = f"`{question[1]}`" if question[1] else "arguments"
+                    amiss += [f"differs in {what}, which it looks at", answers[question]]
+            if name in self.graph.changes_before:
+                expected = self.graph.changes_before[name]
+                if changed != expected:
+                    variable = min(it for it, _ in changed.items() ^ expected.items())
+                    amiss += [f"sets {variable} otherwise before it", hash(repr(sorted(changes)))]
+                for other in sorted(self.graph.imports.get(name, set()) & altered.keys()):
+                    if altered[other]:
+                        amiss += [f"alters `{other}` before it", hash(repr(altered[other]))]
+                if is_late:
+                    amiss.append("imports it at another point")
+            found[name] = amiss
+            show_to_the_watch(self.namespaces[name].get("__file__"))
+        os.write(self.report, json.dumps(found).encode() + b"\n")
+
+    def alterations(self, name: str) -> Iterator[tuple[str, str]]:
+        now = namespace_of(name)
+        for key, before in self.namespaces[name].items():
+            value = now.get(key)
+            if value is not before:
+                yield key, repr(value) if type(value) in (bool, int, float) else ""
+
+    def is_in_a_function_of_the_project(self) -> bool:
+        """Whether the import comes from a function, where the program may be timing it."""
+        frame: FrameType | None = sys._getframe()
+        while frame:
+            file = frame.f_code.co_filename
+            if frame.f_code.co_name != "<module>" and not file.startswith("<"):
+                if file not in self.is_project_file:
+                    self.is_project_file[file] = self.side.is_project_code(file)
+                if self.is_project_file[file]:
+                    return True
+            frame = frame.f_back
+        return False
+
+
+def namespace_of(name: str) -> dict[str, object]:
+    """Returns a module's globals, without waking one that loads lazily."""
+    try:
+        return dict(object.__getattribute__(sys.modules.get(name), "__dict__"))
+    except (AttributeError, TypeError):
+        return {}
+
+
+def show_to_the_watch(path: object) -> None:
+    """Opens a file that the parent has read for this launch, so that bench sees it being used."""
+    try:
+        if isinstance(path, str):
+            os.close(os.open(path, os.O_RDONLY | os.O_NONBLOCK))
+    except OSError:
+        pass
+
+
+def read_findings(report: bytes, graph: ImportGraph) -> dict[str, list[object]]:
+    """Returns what is amiss with each module, given all that a `SideCheck` has written."""
+    found: dict[str, list[object]] = {it: [NOT_IMPORTED] for it in graph.changes_before}
+    for line in report.split(b"\n")[:-1]:
+        found.update(json.loads(line))
+    return {name: amiss for name, amiss in found.items() if amiss}

@@ -1,0 +1,119 @@
+//! Follows one forked process, from before its launch's command starts until that has ended. The
+//! process is the parent's child and leads its own group, so bench pauses, watches and ends it here.
+
+use super::connection;
+use super::parent::PreloadedParent;
+use crate::cleanup::{self, CleanupItem, CleanupRegistration};
+use crate::launch::process::{pinning, suspension};
+use crate::watch::Watch;
+use anyhow::{Context, Result};
+use bench_core::model::ResourceUsage;
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
+use serde::Deserialize;
+use serde_json::json;
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::Write;
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+use std::time::Duration;
+
+/// A launch that is overdue and uses no CPU for this long is taken to wait for a thread that only
+/// the parent has.
+const HUNG_AFTER: Duration = Duration::from_secs(5);
+
+/// What the parent knows about a launch that has ended.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct ForkReport {
+    /// How the launch's Python was unlike the parent, if it therefore ran the program by itself.
+    pub refusal: Option<String>,
+    /// For a watched launch, the preloaded modules that this side would not have loaded as they are,
+    /// each with what the side does.
+    pub doubts: BTreeMap<String, String>,
+    cpu_seconds: f64,
+    peak_kib: f64,
+}
+
+impl ForkReport {
+    /// Adds what the forked process used to what the rest of the launch did.
+    pub fn add_usage_to(&self, usage: &mut ResourceUsage) {
+        let cpu_s = usage.cpu_s.unwrap_or(0.0) + self.cpu_seconds;
+        let megabytes = (self.peak_kib * 1024.0 / 1e6).round();
+        usage.cpu_s = Some((cpu_s * 1e3).round() / 1e3);
+        usage.peak_memory_mb = Some(usage.peak_memory_mb.unwrap_or(0.0).max(megabytes));
+    }
+}
+
+/// A process that the parent has forked for the next launch.
+pub struct ForkedLaunch<'p> {
+    parent: &'p PreloadedParent,
+    group: Pid,
+    _cleanup_guard: CleanupRegistration,
+}
+
+impl<'p> ForkedLaunch<'p> {
+    /// Has `parent` fork for a launch of the side in the folder `side`.
+    pub fn begin(
+        parent: &'p PreloadedParent,
+        side: &Path,
+        watch: Option<&Watch>,
+        cpus: &[usize],
+    ) -> Result<ForkedLaunch<'p>> {
+        #[derive(Deserialize)]
+        struct Forked {
+            child: i32,
+        }
+        let seccomp = watch.map(Watch::filter_to_install);
+        let connection = parent.connection();
+        connection.send(json!({ "kind": "launch", "side": side, "seccomp": seccomp }))?;
+        let (Forked { child }, files) = connection.receive()?;
+        if let Some(watch) = watch {
+            let [calls, opener] = files.try_into().ok().context("it cannot be watched")?;
+            let opener = UnixStream::from(opener);
+            let open_memory = move |thread: u32| {
+                (&opener).write_all(&thread.to_be_bytes())?;
+                let memory = connection::receive_line(&opener)?.1.pop();
+                Ok(File::from(memory.ok_or(std::io::ErrorKind::NotFound)?))
+            };
+            watch.answer(calls, Box::new(open_memory), cpus)?;
+        }
+        Ok(ForkedLaunch {
+            parent,
+            group: Pid::from_raw(child),
+            _cleanup_guard: cleanup::register(CleanupItem::Group(child)),
+        })
+    }
+
+    /// Runs `launch`, which starts the command, and then ends all that the forked process has left.
+    /// A launch normally takes no longer than `usual_time`.
+    pub async fn run<T>(
+        self,
+        launch: impl Future<Output = T>,
+        usual_time: Duration,
+    ) -> (T, Result<ForkReport>) {
+        let job_control = suspension::SuspendForwardingTarget::also_forward_to(self.group);
+        let outcome = tokio::select! {
+            biased;
+            outcome = launch => outcome,
+            never = self.kill_if_hung(usual_time) => match never {},
+        };
+        drop(job_control);
+        let _ = killpg(self.group, Signal::SIGKILL);
+        let connection = self.parent.connection();
+        let sent = connection.send(json!({ "kind": "end" }));
+        (outcome, sent.and_then(|()| Ok(connection.receive()?.0)))
+    }
+
+    async fn kill_if_hung(&self, usual_time: Duration) -> std::convert::Infallible {
+        tokio::time::sleep(usual_time).await;
+        loop {
+            let ticks = pinning::cpu_ticks(self.group);
+            tokio::time::sleep(HUNG_AFTER).await;
+            if pinning::cpu_ticks(self.group) == ticks {
+                let _ = killpg(self.group, Signal::SIGKILL);
+            }
+        }
+    }
+}

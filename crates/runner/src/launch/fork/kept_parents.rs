@@ -1,0 +1,108 @@
+//! Names the folders of preloaded parents, and finds those that an earlier command has kept warm.
+//! They lie in the temporary folder, and are open only to their owner. A bench that uses a parent
+//! holds a lock on its folder.
+
+use super::connection::ParentConnection;
+use bench_core::{folders, text};
+use std::fs::File;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::PathBuf;
+
+/// What a parent was started for. It serves only a run with the same key.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct ParentKey {
+    /// The start of the folder's name for all parents of this project.
+    project: String,
+    /// The same for those with this recipe, environment and bench.
+    whole: String,
+}
+
+/// A parent's folder, which no other bench uses while this is held.
+pub(super) struct LockedParentFolder {
+    pub path: PathBuf,
+    pub file: File,
+}
+
+/// Returns the start of the names of all folders that belong with this cache folder.
+fn prefix_of_all() -> String {
+    let cache = folders::cache();
+    format!("bench-python-{:.6}", text::digest(format!("{cache:?}")))
+}
+
+/// Returns the user's own parents whose names start with `prefix`, and which no bench is using.
+fn idle_folders(prefix: &str) -> impl Iterator<Item = LockedParentFolder> {
+    let entries = std::env::temp_dir().read_dir().into_iter().flatten();
+    entries.flatten().filter_map(move |entry| {
+        entry.file_name().to_str()?.strip_prefix(prefix)?;
+        let found = entry.metadata().ok()?;
+        let is_private = found.uid() == nix::unistd::geteuid().as_raw() && found.mode() & 0o77 == 0;
+        if !is_private || !found.is_dir() {
+            return None;
+        }
+        let (path, file) = (entry.path(), File::open(entry.path()).ok()?);
+        // A folder without a socket has only just been made, and is about to be locked.
+        (path.join("bench").exists() && file.try_lock().is_ok())
+            .then_some(LockedParentFolder { path, file })
+    })
+}
+
+impl LockedParentFolder {
+    /// Ends the parent, and returns whether there was one.
+    pub fn stop(&self) -> bool {
+        let connection = ParentConnection::to_folder(&self.file).ok();
+        let was_alive = connection.is_some_and(|it| {
+            let is_sent = it.send(serde_json::json!({ "kind": "stop" })).is_ok();
+            // It has ended once the connection has.
+            is_sent && it.receive::<()>().is_err()
+        });
+        let _ = folders::remove(&self.path);
+        was_alive
+    }
+}
+
+impl ParentKey {
+    pub fn new(repository: &str, recipe: &str) -> ParentKey {
+        let mut variables = Vec::from_iter(std::env::vars_os().filter(|(name, _)| {
+            let name = name.to_string_lossy();
+            !name.starts_with("BENCH_")
+                && name != "PWD"
+                && !super::IGNORED_VARIABLES.contains(&&*name)
+        }));
+        variables.sort();
+        let project = format!("{}{:.6}", prefix_of_all(), text::digest(repository));
+        let rest = format!("{recipe:?} {variables:?} {:?}", super::parent::SOURCES);
+        ParentKey {
+            whole: format!("{project}{:.12}-", text::digest(rest)),
+            project,
+        }
+    }
+
+    pub(super) fn new_folder(&self) -> std::io::Result<LockedParentFolder> {
+        let mut builder = tempfile::Builder::new();
+        builder.permissions(PermissionsExt::from_mode(0o700));
+        let path = builder
+            .prefix(&self.whole)
+            .tempdir()?
+            .keep()
+            .canonicalize()?;
+        let file = File::open(&path)?;
+        file.lock()?;
+        Ok(LockedParentFolder { path, file })
+    }
+
+    /// Returns the folder of a parent that was kept for this key. It ends the project's others, whose
+    /// recipe or environment is out of date.
+    pub(super) fn take_kept_folder(&self) -> Option<LockedParentFolder> {
+        let kept = idle_folders(&self.whole).next();
+        idle_folders(&self.project).for_each(|it| _ = it.stop());
+        kept
+    }
+}
+
+/// Ends the parents that `--keep-warm` has left and that no bench is using. Returns their number.
+pub fn stop_kept_parents() -> usize {
+    let prefix = prefix_of_all();
+    idle_folders(&prefix)
+        .filter(LockedParentFolder::stop)
+        .count()
+}

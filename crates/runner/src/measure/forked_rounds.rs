@@ -1,0 +1,65 @@
+//! Reviews a cell's rounds while its launches are forked. They must read as a plain launch does. And a
+//! small difference must not rest on them, since they all share one hash seed and one layout in
+//! memory, whose luck no number of launches averages out.
+
+use super::active_sides::ActiveSides;
+use super::launcher::{Launcher, StartMethod};
+use super::retuning;
+use super::session::{MeasurementSession, RunInterrupted};
+use bench_core::model::{CellId, Measurements, Round, SearchQuestion, SideId};
+use bench_core::stats;
+use bench_read::readers::WindowMode;
+
+/// Has the launcher stop forking if these `rounds` give a reason. `is_final` means that they are all.
+pub async fn review(
+    session: &mut MeasurementSession<'_, impl Launcher>,
+    active_sides: &mut ActiveSides<'_>,
+    window_mode: WindowMode,
+    (rounds, is_final): (usize, bool),
+) -> Result<(), RunInterrupted> {
+    let cell = active_sides.cell;
+    while let Some(side) = session.launcher.review_forked_readings(cell, is_final) {
+        tracing::info!("revision {side}: a plain launch, to check the forked ones against");
+        let launch = active_sides.launch(session, side, Round::BEFORE_THE_FIRST, window_mode);
+        if launch.await?.is_none() {
+            return Ok(());
+        }
+    }
+    // Looking after every round would often find a difference where there is none.
+    let is_a_look = rounds >= stats::min_rounds(session.plan().order()) && rounds.is_power_of_two();
+    if session.start_method() == StartMethod::Forked && (is_final || is_a_look) {
+        let effect = session.launcher.shared_seed_effect();
+        let mut pairs = active_sides.undoubted_pairs(session).into_iter();
+        if pairs.any(|sides| differ_by_less(session.measurements(), cell, sides, effect)) {
+            session.launcher.stop_forking(format!(
+                "a difference below {:.0}% may come from the hash seed that forked launches share",
+                100.0 * effect
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// Whether two sides clearly differ in some metric, but by less than `share`. A search only steers by
+/// its halving steps, and names no change within its margin.
+fn differ_by_less(
+    measurements: &Measurements,
+    cell: CellId,
+    sides: [SideId; 2],
+    share: f64,
+) -> bool {
+    let plan = &measurements.plan;
+    let (smallest, searched) = match &plan.spec.search_goal {
+        None => (0.0, None),
+        Some(goal) if goal.question == SearchQuestion::ConsecutiveChanges => (
+            plan.margin_pct / 100.0,
+            goal.find_metric(&measurements.metrics),
+        ),
+        Some(_) => return false,
+    };
+    let changes = retuning::clear_changes(measurements, cell, sides);
+    let mut changes = changes
+        .iter()
+        .filter(|it| searched.is_none_or(|id| id == *it.0));
+    changes.any(|(_, it)| (smallest..share).contains(&it.first_log_ratio().abs()))
+}

@@ -1,0 +1,84 @@
+//! Tests what bench chooses by itself in order to answer sooner: to treat a program as a GPU's, to pin
+//! it, to keep a side's caches, and to stop early.
+#![cfg(target_os = "linux")]
+
+use crate::fake_cuda::*;
+use crate::support::*;
+
+#[test]
+fn a_program_that_only_feeds_a_gpu_is_pinned_unless_someone_says_otherwise() {
+    if std::thread::available_parallelism().unwrap().get() < 2 {
+        return;
+    }
+    for (keys, steps, options, is_pinned) in [
+        ("", "init sleep:50", "", true),
+        ("", "sleep:50", "", false),
+        ("pin = false", "init sleep:50", "", false),
+        ("", "init sleep:50", "--no-pin", false),
+        ("", "init sleep:50", "--repeats 2", false),
+    ] {
+        let program = format!("cuda {steps} {SPEED}");
+        let project = cuda_project(&format!("{keys}\n{RECIPE}"), &program, &program);
+        project
+            .compare(&format!("--json ../r.json {options}"))
+            .exits(0);
+        let record = bench_core::store::from_json(&project.read("r.json")).unwrap();
+        let cpus = record.measurements.machine.pinned_cpus;
+        assert_eq!(!cpus.is_empty(), is_pinned, "{keys} {steps} {options}");
+    }
+}
+
+/// Returns a program that caches its speed, and notes in `compiled` when it has to make that cache.
+fn caching(project: &TestProject, speed: u32, more: &str) -> String {
+    script(&format!(
+        "[ -e ~/k.so ] || {{ echo {speed} >>{}; printf '\\177ELF%20000s' >~/k.so; }}\n{more}\necho speed: {speed}.0 H/s",
+        project.quoted_path("compiled")
+    ))
+}
+
+#[test]
+fn the_baseline_keeps_its_caches_after_an_edit_unless_they_never_settle() {
+    let grows = "echo x >>~/state";
+    for (more, compiled) in [
+        ("echo same >~/last", "100 200 300"),
+        (grows, "100 200 100 300"),
+    ] {
+        let project = TestProject::new();
+        project.commit(
+            "main",
+            &[
+                ("bench.toml", RECIPE),
+                ("prog", &caching(&project, 100, more)),
+            ],
+        );
+        for speed in [200, 300] {
+            project.write("repo/prog", caching(&project, speed, more));
+            project
+                .run("compare")
+                .gives(&format!("a_value=100 b_value={speed}"));
+        }
+        assert_eq!(
+            Vec::from_iter(project.read("compiled").lines()).join(" "),
+            compiled
+        );
+    }
+}
+
+#[test]
+fn a_plain_change_is_known_after_four_balanced_rounds() {
+    let rounds = |a: &str, b: &str, options: &str| {
+        let project = TestProject::with_two_programs("", a, b);
+        project.compare(&format!("--json ../r.json {options}"));
+        let record = bench_core::store::from_json(&project.read("r.json")).unwrap();
+        let sides = Vec::from_iter(record.measurements.measured().map(|it| it.side.0));
+        assert_eq!(sides.iter().take(8).step_by(2).sum::<usize>(), 2);
+        sides.len() / 2
+    };
+    let [slow, fast] = [100, 200].map(|it| format!("echo speed: {it}.000 H/s"));
+    assert_eq!(rounds(&slow, &fast, ""), 4);
+    assert_eq!(rounds(&slow, &slow, ""), 8);
+    assert_eq!(rounds(&fast, &slow, "--fail-if-slower 5"), 8);
+    let [a, b] =
+        [(slow, "ab12cd34"), (fast, "$$")].map(|(it, sum)| format!("{it}; echo checksum: {sum}"));
+    assert_eq!(rounds(&a, &b, ""), 8);
+}

@@ -1,0 +1,380 @@
+//! Tests that a Python program's launches are forked from a preloaded parent, and that this never
+//! changes what is measured. The module `slow` stands for a large package outside the project.
+#![cfg(target_os = "linux")]
+
+use crate::fake_cuda::{BY_KERNEL, cuda_project};
+use crate::support::*;
+use std::process::Command;
+
+/// The start of `slow`, which notes each time that it is really imported.
+const SLOW: &str = "import os, time\ntime.sleep(0.3)\nFACTOR = 1\n\
+    with open(os.path.dirname(__file__) + '/../imports', 'a') as log: log.write('x')\n";
+pub const FORKED: &str = "the launches were forked";
+
+pub fn speed(expression: &str) -> String {
+    format!("print('speed:', float({expression}), 'H/s')\n")
+}
+
+/// Creates a project whose `main` and `new` have these `main.py`. `slow` ends in `more_of_slow`.
+pub fn slow_project(run: &str, more_of_slow: &str, a: &str, b: &str) -> TestProject {
+    let project = TestProject::new();
+    project.write("lib/slow.py", format!("{SLOW}{more_of_slow}"));
+    let recipe = RECIPE.replace("'./prog'", &format!("\"{run}\""));
+    project.commit("main", &[("bench.toml", &recipe), ("main.py", a)]);
+    project.commit("new", &[("main.py", b), ("changed", "")]);
+    project
+}
+
+/// The same, with a candidate that is twice as fast. Each side first runs `before`.
+pub fn twice_as_fast(run: &str, more_of_slow: &str, before: &str) -> TestProject {
+    let [a, b] = ["100", "200"].map(|it| format!("import slow, os\n{before}\n{}", speed(it)));
+    slow_project(run, more_of_slow, &a, &b)
+}
+
+pub fn bench_with_slow(project: &TestProject, arguments: &str) -> Command {
+    let mut bench = project.bench(arguments);
+    bench.env("PYTHONPATH", project.path("lib"));
+    bench
+}
+
+pub fn run(project: &TestProject, arguments: &str) -> FinishedCommand {
+    project.write("imports", "");
+    bench_with_slow(project, arguments).output().unwrap().into()
+}
+
+pub fn imports(project: &TestProject) -> usize {
+    project.read("imports").len()
+}
+
+/// Returns the processes that a parent in the project's temporary folder has started, and itself.
+pub fn parents(project: &TestProject) -> Vec<String> {
+    let folder = project.path("").display().to_string();
+    let is_one = |id: &String| {
+        let command = std::fs::read_to_string(format!("/proc/{id}/cmdline")).unwrap_or_default();
+        command.contains("bench-python-") && command.contains(folder.trim_end_matches('/'))
+    };
+    let ids = std::fs::read_dir("/proc").unwrap().flatten();
+    let ids = ids.map(|it| it.file_name().into_string().unwrap());
+    ids.filter(is_one).collect()
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn every_way_to_start_python_is_forked_and_runs_as_it_would() {
+    let describe = "import sys\nwith open(os.path.dirname(slow.__file__) + '/../seen', 'a') as log:\n \
+        print(sys.argv, sys.path, __name__, globals().get('__file__'), os.getcwd(), sys.flags, \
+        sys.stdout.line_buffering, sorted(globals()), os.listdir('/proc/self/fd'), \
+        sorted(it for it in os.environ.items() if it[0] not in ('SIDE_FORKING', '_') \
+        and 'PROBE' not in it[0] + it[1].upper() and 'BENCH' not in it[0] and 'proc/' not in it[1]), file=log)";
+    for command in [
+        "python3 main.py 'a b' -c",
+        "python3 -Bum main x",
+        "python3 -c 'import main' x",
+        "sh -c 'python3 -c pass; X=1 python3 ./main.py; echo done'",
+    ] {
+        let project = twice_as_fast(command, "", describe);
+        let ran = run(&project, "compare main new");
+        ran.gives("delta_pct=+100.0 verdict=faster").says(FORKED);
+        assert_eq!(imports(&project), 2, "{command}");
+        let seen = project.read("seen");
+        let last_of_a = seen.lines().rfind(|it| it.contains("/a/tree"));
+        assert_eq!(seen.lines().next(), last_of_a);
+        wait_until(|| parents(&project).is_empty());
+    }
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn each_launch_has_its_sides_folders_and_its_own_random_numbers() {
+    let noted = "import random, tempfile\nCACHE = os.path.expanduser('~/.slow')\nos.makedirs(CACHE, exist_ok=True)\n\
+        FOLDER, TEMPORARY = os.getcwd(), tempfile.gettempdir()\nos.environ['SLOW_CACHE'] = CACHE";
+    let program = |value| {
+        format!(
+            "import slow, os, random\nfor folder in [slow.CACHE, slow.TEMPORARY]:\n \
+            if not os.path.exists(folder + '/built'): open(folder + '/built', 'w').write('{value}')\n \
+            assert open(folder + '/built').read() == '{value}'\n\
+            assert os.path.samefile(slow.FOLDER, '.') and os.environ['SLOW_CACHE'] == os.environ['HOME'] + '/.slow'\n\
+            print(random.random(), file=open(os.path.dirname(slow.__file__) + '/../drawn', 'a'))\n{}",
+            speed("open(slow.CACHE + '/built').read()")
+        )
+    };
+    let project = slow_project("python3 main.py", noted, &program(100), &program(200));
+    run(&project, "compare main new")
+        .gives("delta_pct=+100.0")
+        .says(FORKED);
+    let drawn = project.read("drawn");
+    assert_eq!(
+        std::collections::HashSet::<_>::from_iter(drawn.lines()).len(),
+        drawn.lines().count()
+    );
+}
+
+/// Asserts that a candidate which only doubles `helper.FACTOR` is twice as fast, and that `slow` is
+/// preloaded all the same.
+#[track_caller]
+fn assert_is_seen(helper: &str, a: &str, b: &str, files_of_b: &[(&str, &str)]) {
+    let [a, b] = [a, b].map(|it| format!("import os, slow\n{it}\n{}", speed("100 * slow.FACTOR")));
+    let project = slow_project("python3 main.py", "", &a, &b);
+    project.write("lib/helper.py", format!("import os, slow, sys\n{helper}"));
+    project.commit("new", files_of_b);
+    run(&project, "compare main new")
+        .gives("delta_pct=+100.0 verdict=faster")
+        .says(FORKED);
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn a_module_whose_loading_depends_on_what_a_side_does_first_is_not_preloaded() {
+    let import = "import helper";
+    assert_is_seen("slow.FACTOR = 0.5", import, "", &[]);
+    let by_variable = "slow.FACTOR = int(os.environ.get('FAST', 1))";
+    assert_is_seen(
+        by_variable,
+        import,
+        "os.environ['FAST'] = '2'\nimport helper",
+        &[],
+    );
+    let [a, b] = [1, 2].map(|it| {
+        format!("slow.SETTING = slow.FACTOR = {it}\nimport helper\nslow.FACTOR = helper.COPY")
+    });
+    assert_is_seen("COPY = slow.FACTOR", &a, &b, &[]);
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn a_module_whose_loading_depends_on_a_sides_files_is_not_preloaded() {
+    let import = "import helper";
+    assert_is_seen(
+        "slow.FACTOR += os.path.exists('fastrc')",
+        import,
+        import,
+        &[("fastrc", "")],
+    );
+    assert_is_seen(
+        "",
+        import,
+        import,
+        &[("helper.py", "import slow\nslow.FACTOR = 2")],
+    );
+    let optional = "try: import turbo; slow.FACTOR = 2\nexcept ImportError: pass";
+    assert_is_seen(optional, import, import, &[("turbo.py", "")]);
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn a_module_that_cannot_be_forked_is_left_out_and_what_it_needs_is_not() {
+    for (helper, usage) in [
+        ("import mine", "helper.mine.VALUE"),
+        (
+            "DEVICE, OWNER = open('/dev/full'), os.getpid()",
+            "(helper.OWNER == os.getpid()) * mine.VALUE",
+        ),
+        (
+            "import threading, time\nTHREAD = threading.Thread(target=time.sleep, args=[99], daemon=True)\nTHREAD.start()",
+            "helper.THREAD.is_alive() * mine.VALUE",
+        ),
+    ] {
+        let program = format!("import helper, mine, os\n{}", speed(usage));
+        let project = slow_project("python3 main.py", "", &program, &program);
+        project.write("lib/helper.py", format!("import os, slow\n{helper}"));
+        project.commit("main", &[("mine.py", "VALUE = 100")]);
+        project.commit("fast", &[("mine.py", "VALUE = 200")]);
+        run(&project, "compare main fast")
+            .gives("delta_pct=+100.0")
+            .says(FORKED);
+        assert_eq!(imports(&project), 3, "{helper}");
+    }
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn on_any_doubt_the_launches_are_plain_and_the_report_says_why() {
+    let resolved = "CACHE = os.path.realpath(os.path.expanduser('~'))";
+    let cached = "open(slow.CACHE + '/x', 'w')";
+    let times_imports = |value| {
+        format!(
+            "import time\nstart = time.time()\nimport slow\n{}",
+            speed(&format!("{value} * (1 + 9 * (time.time() - start < 0.2))"))
+        )
+    };
+    let by_wrapper = "sh -c 'test -e changed && export X=1; python3 main.py'";
+    let nice = "nice python3 main.py";
+    for (project, cause) in [
+        (
+            twice_as_fast("python3 main.py", resolved, cached),
+            "a preloaded module leads A to",
+        ),
+        (
+            twice_as_fast(
+                "python3 main.py",
+                "ID = os.getpid()",
+                "assert slow.ID == os.getpid()",
+            ),
+            "a forked launch of A exited with code 1",
+        ),
+        (
+            twice_as_fast(by_wrapper, "", ""),
+            "B has another X in its environment",
+        ),
+        (twice_as_fast(nice, "", ""), "other limits or priorities"),
+        (
+            slow_project(
+                "python3 main.py",
+                "",
+                &times_imports(100),
+                &times_imports(200),
+            ),
+            "does it time its imports?",
+        ),
+    ] {
+        let ran = run(&project, "compare main new").gives("a_value=100 b_value=200 verdict=faster");
+        assert!(
+            ran.stdout.contains(cause) && !ran.stdout.contains(FORKED),
+            "{}",
+            ran.both_streams()
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn a_forked_launch_that_hangs_is_made_again_as_a_plain_one() {
+    let hang = "import time\ntime.sleep(999 * (slow.ID != os.getpid()))";
+    let project = twice_as_fast("python3 main.py", "ID = os.getpid()", hang);
+    run(&project, "compare main new")
+        .gives("verdict=faster")
+        .says("was not forked");
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn a_side_that_fails_is_reported_as_without_forking() {
+    let a = format!("import slow\n{}", speed("100"));
+    for (b, cause) in [
+        ("raise SystemExit(3)", "exited with code 3"),
+        ("import os\nos.abort()", "SIGABRT"),
+    ] {
+        let project = slow_project("python3 main.py", "", &a, &format!("{a}{b}"));
+        let ran = run(&project, "compare main new main").exits(1).says(cause);
+        assert!(ran.stdout.contains(FORKED), "{}", ran.both_streams());
+    }
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn wall_time_the_fixed_schedule_and_a_refusal_are_never_forked() {
+    let project = twice_as_fast("python3 main.py", "", "");
+    project.write(
+        "wall.toml",
+        "run = 'python3 main.py'\n[[metric]]\nkind = 'wall'",
+    );
+    project.write(
+        "plain.toml",
+        format!("fork = false\n{}", project.read("repo/bench.toml")),
+    );
+    for options in [
+        "--recipe ../wall.toml --max-time 1",
+        "--repeats 2",
+        "--no-fork --max-time 1",
+        "--recipe ../plain.toml --max-time 1",
+    ] {
+        run(&project, &format!("compare main new {options}"))
+            .exits(0)
+            .never_says("forked");
+        assert_eq!(imports(&project), 6, "{options}");
+    }
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn a_small_difference_in_busy_python_is_measured_on_plain_launches() {
+    let busy = "import slow, time\nwhile time.process_time() < 0.4: pass\n";
+    let [a, b] = ["1000", "1050"].map(|it| format!("{busy}{}", speed(it)));
+    let project = slow_project("python3 main.py", "", &a, &b);
+    let ran = run(&project, "compare main new").gives("delta_pct=+5.0 verdict=faster");
+    ran.says("may come from the hash seed").never_says(FORKED);
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn a_forked_launch_is_watched_with_its_children() {
+    let project = twice_as_fast("python3 main.py", "", "");
+    let outside = format!(
+        "os.system('sh {}')",
+        project.quoted_path("repo/kernel.sh").replace('\'', "\"")
+    );
+    let program = format!(
+        "import slow, os\nif os.path.exists('fast'): {outside}\n{}",
+        speed("200")
+    );
+    project.commit("main", &[("kernel.sh", "true"), ("main.py", &program)]);
+    project.commit("fast", &[("kernel.sh", ": faster"), ("fast", "")]);
+    project.git("checkout -q main");
+    run(&project, "compare main fast").fails("kernel.sh");
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn kernels_are_timed_in_forked_launches() {
+    let launch = "exec python3 main.py";
+    let project = cuda_project(BY_KERNEL, launch, &format!("{launch} # new"));
+    project.write("lib/slow.py", SLOW);
+    for (branch, nanoseconds) in [("main", 2000), ("new", 1000)] {
+        let program = format!("import slow, os\nos.system('cuda init k:{nanoseconds}:50')");
+        project.commit(branch, &[("main.py", &program)]);
+    }
+    run(&project, "compare main new")
+        .gives("delta_pct=-50.0 verdict=faster")
+        .says(FORKED);
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn nothing_is_left_running_after_a_launch_or_a_signal() {
+    let daemon = "import subprocess\nid = subprocess.Popen(['sleep', '999'], start_new_session=True).pid\n\
+        print(id, file=open(os.path.dirname(slow.__file__) + '/../daemons', 'a'), flush=True)";
+    let project = twice_as_fast("python3 main.py", "time.sleep(0.4)", daemon);
+    run(&project, "compare main new").says(FORKED);
+    assert!(!project.read("daemons").lines().any(is_alive));
+
+    let endless = format!(
+        "import slow, time\nwhile True:\n {} time.sleep(0.02)",
+        speed("100")
+    );
+    project.commit("endless", &[("main.py", &endless)]);
+    project.write(
+        "window.toml",
+        format!(
+            "ends = 'window'\n{}",
+            project
+                .read("repo/bench.toml")
+                .replace("python3", "python3 -u")
+        ),
+    );
+    for signal in [
+        nix::sys::signal::Signal::SIGINT,
+        nix::sys::signal::Signal::SIGKILL,
+    ] {
+        let arguments = "compare endless endless --recipe ../window.toml --json ../r.json";
+        project.write("r.json", "");
+        let bench = spawn(&mut bench_with_slow(&project, arguments));
+        wait_until(|| {
+            project.read("r.json").matches("samples\":[{").count() > 1
+                && parents(&project).len() == 2
+        });
+        signal_and_wait(bench, signal);
+        wait_until(|| parents(&project).is_empty());
+    }
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn a_bisection_keeps_its_parent() {
+    let project = twice_as_fast("python3 main.py", "", "");
+    let guilty = project.git("rev-parse --short=7 new");
+    for number in 0..4 {
+        project.commit("new", &[("notes", &number.to_string())]);
+    }
+    run(&project, "bisect main new").says(&format!("outcome=found commit={}", guilty.trim()));
+    assert_eq!(imports(&project), 2);
+}
