@@ -1,7 +1,7 @@
 //! Measures the time and memory that bench itself uses, to check that its overhead stays small. It
 //! works only on Linux. Run `scripts/benchmarks [NAME…]` with any of `runner`, `modes`, `reading`,
-//! `harnesses`, `probe`, `scaling`, `reports`, `rebuild`, `export`, `watching`, `image`, `places`
-//! and `hyperfine`, or with no name to run them all.
+//! `harnesses`, `probe`, `scaling`, `reports`, `rebuild`, `export`, `watching`, `forking`,
+//! `forking-bias`, `image`, `places` and `hyperfine`, or with no name to run them all.
 
 mod costs;
 #[allow(dead_code)]
@@ -31,7 +31,7 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 use support::{RECIPE, TestProject};
 
-const BENCHMARKS: [(&str, fn()); 13] = [
+const BENCHMARKS: [(&str, fn()); 15] = [
     ("runner", runner),
     ("modes", modes),
     ("reading", reading),
@@ -42,6 +42,8 @@ const BENCHMARKS: [(&str, fn()); 13] = [
     ("rebuild", costs::building::rebuild),
     ("export", costs::building::export),
     ("watching", costs::watching::watching),
+    ("forking", costs::forking::forking),
+    ("forking-bias", costs::forking::forking_bias),
     ("image", costs::building::image),
     ("places", costs::places::places),
     ("hyperfine", costs::hyperfine::hyperfine),

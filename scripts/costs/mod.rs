@@ -3,6 +3,7 @@
 //! as cargo, Docker or a cluster.
 
 pub mod building;
+pub mod forking;
 pub mod hyperfine;
 pub mod places;
 pub mod watching;

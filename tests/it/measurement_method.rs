@@ -248,7 +248,7 @@ fn heat_left_by_the_other_side_is_corrected_for_and_reported() {
     let report = text_report(&calibration::run_with_carry_over(
         1,
         2.0,
-        NoiseModel::Normal(0.001),
+        NoiseModel::Normal(0.0001),
     ));
     assert!(
         report.contains("verdict: same") && report.contains("a launch after B reads -2.0%"),

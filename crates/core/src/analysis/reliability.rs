@@ -112,6 +112,7 @@ fn cross_check(
     let by_clock = row.estimate(|sample| sample.by_our_clock)?;
     let gap = row.estimate(|sample| Some(sample.value / sample.by_our_clock?))?;
     let gap_test = IntervalMethod {
+        is_stopping_early: false,
         order: row.measurements.plan.order(),
         stopping: StoppingCorrection::OnIntervalWidth,
         comparison_count: 1,

@@ -26,16 +26,20 @@ impl PrecisionGoal {
     }
 
     pub fn is_met(&self, estimate: &RatioEstimate, interval: Option<Interval>) -> bool {
+        interval.is_some_and(|it| it.precision_pct() <= self.precision_pct)
+            || (self.accepts_relative_precision
+                && PrecisionGoal::is_relatively_precise(estimate, interval))
+    }
+
+    /// Whether the interval is narrow beside the change.
+    pub fn is_relatively_precise(estimate: &RatioEstimate, interval: Option<Interval>) -> bool {
         interval.is_some_and(|interval| {
             let [low, high] = [interval.low_pct, interval.high_pct].map(|pct| pct / 100.0);
             // Both scales must agree. In percentage points a loss near 100% would always look
             // precise, and on the log scale a large gain would.
-            let is_relatively_precise = (high - low) / 2.0
-                <= RELATIVE_PRECISION * estimate.log_ratio.exp_m1().abs()
+            (high - low) / 2.0 <= RELATIVE_PRECISION * estimate.log_ratio.exp_m1().abs()
                 && (high.ln_1p() - low.ln_1p()) / 2.0
-                    <= RELATIVE_PRECISION * estimate.log_ratio.abs();
-            interval.precision_pct() <= self.precision_pct
-                || (self.accepts_relative_precision && is_relatively_precise)
+                    <= RELATIVE_PRECISION * estimate.log_ratio.abs()
         })
     }
 

@@ -4,14 +4,16 @@
 
 use super::estimate::{FittedDifference, RatioEstimate};
 use super::quantile::{anytime_valid_t, two_sided_t};
-use crate::model::{BetterDirection, Interval, Measurements, Plan, Schedule, SideOrder};
+use crate::model::{
+    BetterDirection, CellEnding, Interval, Measurements, Plan, Schedule, SideOrder,
+};
 
 const ERROR_RATE: f64 = 0.05;
 const MAX_FORECAST_ROUNDS: usize = 100_000_000;
 
-/// A run that stops before `min_rounds` must meet its goal at an error rate this many times lower.
-/// So few rounds may be steady by luck.
-const EARLY_STRICTNESS: usize = 3;
+/// A run that stops of its own accord before `min_rounds` has an error rate this many times lower,
+/// since it may do so at any of this many looks.
+const EARLY_LOOKS: f64 = 3.0;
 
 /// Returns the number of rounds that the adaptive schedule makes before it considers stopping,
 /// unless a change is plain sooner.
@@ -57,6 +59,8 @@ pub struct IntervalMethod {
     /// once. It starts as the number of metrics, and `benjamini_hochberg` lowers it. It is 1
     /// outside a suite, and applies only to rows that are reported as changed.
     pub suite_significance_divisor: f64,
+    /// Whether fewer than `min_rounds` are the run's own choice, and not for lack of time.
+    pub is_stopping_early: bool,
 }
 
 impl IntervalMethod {
@@ -79,6 +83,10 @@ impl IntervalMethod {
             stopping,
             comparison_count,
             suite_significance_divisor,
+            is_stopping_early: measurements
+                .cells
+                .last()
+                .is_some_and(|it| it.ending == CellEnding::Done),
         }
     }
 
@@ -94,6 +102,7 @@ impl IntervalMethod {
             },
             comparison_count: plan.candidates().count(),
             suite_significance_divisor: 1.0,
+            is_stopping_early: false,
         }
     }
 
@@ -120,10 +129,10 @@ impl IntervalMethod {
         }
     }
 
-    /// Returns the stricter method by which a run may stop before `min_rounds`.
+    /// Returns the method that will hold if the run stops now, which is stricter before `min_rounds`.
     pub fn for_an_early_stop(self) -> IntervalMethod {
         IntervalMethod {
-            comparison_count: self.comparison_count * EARLY_STRICTNESS,
+            is_stopping_early: true,
             ..self
         }
     }
@@ -241,6 +250,10 @@ impl IntervalMethod {
             StoppingCorrection::OnGateDecision if rounds >= min_rounds(self.order) => {
                 anytime_valid_t(corrected(ERROR_RATE), degrees_of_freedom)
             }
+            _ if self.is_stopping_early && rounds < min_rounds(self.order) => two_sided_t(
+                corrected(error_rate_stopping_on_width(self.order, rounds) / EARLY_LOOKS),
+                degrees_of_freedom,
+            ),
             _ => two_sided_t(
                 corrected(error_rate_stopping_on_width(self.order, rounds)),
                 degrees_of_freedom,

@@ -22,10 +22,7 @@ const MIN_ROUNDS_FOR_SPLIT: usize = 3;
 /// `largest` is the largest absolute log ratio between any neighbouring sides of the same
 /// comparison.
 pub fn is_precise_enough(plan: &Plan, estimate: &RatioEstimate, largest: f64) -> bool {
-    let mut method = IntervalMethod::for_commit_deltas(plan);
-    if estimate.rounds < super::min_rounds(plan.order()) {
-        method = method.for_an_early_stop();
-    }
+    let method = IntervalMethod::for_commit_deltas(plan).for_an_early_stop();
     let Some(interval) = method.interval(estimate) else {
         return false;
     };
@@ -43,7 +40,8 @@ pub fn is_precise_enough(plan: &Plan, estimate: &RatioEstimate, largest: f64) ->
         return half_width <= RELATIVE_PRECISION * estimate.log_ratio.abs().min(1.0);
     }
     interval.high_pct.max(-interval.low_pct) <= plan.margin_pct
-        || half_width <= SHARE_OF_LARGEST * largest
+        || (half_width <= SHARE_OF_LARGEST * largest
+            && estimate.rounds >= super::min_rounds(plan.order()))
 }
 
 /// Whether a bisection can tell which half of a range holds `change`. This is Wald's sequential

@@ -32,8 +32,8 @@ pub async fn review(
         let mut pairs = active_sides.undoubted_pairs(session).into_iter();
         if pairs.any(|sides| differ_by_less(session.measurements(), cell, sides, effect)) {
             session.launcher.stop_forking(format!(
-                "a difference below {:.0}% may come from the hash seed that forked launches share",
-                100.0 * effect
+                "a difference below {}% may come from the hash seed that forked launches share",
+                (100.0 * effect).round()
             ));
         }
     }

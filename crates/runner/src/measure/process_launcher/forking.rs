@@ -29,7 +29,7 @@ const MAX_PARENTS: usize = 3;
 const USUAL_WINDOW: Duration = Duration::from_secs(1);
 /// The launches of one parent share Python's hash seed and the addresses of its objects. Where Python
 /// itself is what is timed, that can favour a side by this share, however many launches there are.
-const SEED_EFFECT_ON_PYTHON: f64 = 0.15;
+const SEED_EFFECT_ON_PYTHON: f64 = 0.175;
 /// The same for a figure that is mostly the GPU's, or a wait.
 const SEED_EFFECT_OTHERWISE: f64 = 0.02;
 /// A launch that keeps this much of a CPU busy, for this many seconds, may be timing Python itself.
@@ -333,7 +333,12 @@ impl<'a> Forking<'a> {
 
     /// Holds the forked readings in `cell` to plain ones, unless that has been done for this parent.
     /// Returns the side whose next launch will be a plain one, if this needs another.
-    pub fn review_readings(&mut self, cell: CellId, is_final: bool) -> Option<SideId> {
+    pub fn review_readings(
+        &mut self,
+        cell: CellId,
+        is_final: bool,
+        uses_a_gpu: bool,
+    ) -> Option<SideId> {
         self.parent().filter(|it| !it.greeting.is_confirmed)?;
         let in_cell = self
             .readings
@@ -341,7 +346,8 @@ impl<'a> Forking<'a> {
             .filter(|((of, _), it)| *of == cell && !it.measured.is_empty());
         let (&(_, side), check) =
             in_cell.max_by_key(|(key, it)| (it.plain.len(), std::cmp::Reverse(key.1)))?;
-        match check.verdict(is_final) {
+        // A plain launch has another seed and layout, and so may differ by a good part of their effect.
+        match check.verdict(is_final, self.shared_seed_effect(uses_a_gpu) / 2.0) {
             ReadingsVerdict::Agree => self.memory.parent.as_mut()?.confirm(),
             ReadingsVerdict::NeedMoreRounds => {}
             ReadingsVerdict::NeedAPlainLaunch => self.wanted_plain = Some((cell, side)),

@@ -333,7 +333,8 @@ impl Launcher for ProcessLauncher<'_> {
     }
 
     fn review_forked_readings(&mut self, cell: CellId, is_final: bool) -> Option<SideId> {
-        self.forking.review_readings(cell, is_final)
+        self.forking
+            .review_readings(cell, is_final, self.executor.uses_a_gpu)
     }
 
     fn shared_seed_effect(&self) -> f64 {

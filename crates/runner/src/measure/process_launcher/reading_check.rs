@@ -66,19 +66,21 @@ pub struct ReadingCheck {
 
 impl ReadingCheck {
     /// Returns where the measured launches put a row, and how far from there a launch may lie.
-    fn range_of(&self, name: &str) -> Option<(f64, f64)> {
+    fn range_of(&self, name: &str, tolerance: f64) -> Option<(f64, f64)> {
         let values = Vec::from_iter(self.measured.iter().filter_map(|it| it.0.get(name)));
         let count = values.len() as f64;
         let mean = values.iter().copied().sum::<f64>() / count;
         let squares: f64 = values.iter().map(|it| (*it - mean).powi(2)).sum();
         let deviation = (squares / (count - 1.0) * (1.0 + 1.0 / count)).sqrt();
-        (count > 0.0).then(|| (mean, MIN_TOLERANCE.max(DEVIATIONS * deviation)))
+        (count > 0.0).then(|| (mean, tolerance.max(DEVIATIONS * deviation)))
     }
 
-    /// `is_final` means that no more rounds will come.
-    pub fn verdict(&self, is_final: bool) -> ReadingsVerdict {
+    /// `is_final` means that no more rounds will come. Readings within `tolerance` always agree.
+    pub fn verdict(&self, is_final: bool, tolerance: f64) -> ReadingsVerdict {
+        let tolerance = tolerance.max(MIN_TOLERANCE);
         let agrees = |plain: &LogReadings| {
-            plain.are_near(&self.watched, MIN_TOLERANCE) || plain.agree(|it| self.range_of(it))
+            plain.are_near(&self.watched, tolerance)
+                || plain.agree(|it| self.range_of(it, tolerance))
         };
         if self.plain.iter().any(agrees) {
             ReadingsVerdict::Agree
@@ -109,7 +111,7 @@ mod tests {
             measured: launches(measured),
             ..ReadingCheck::default()
         };
-        check.verdict(is_final)
+        check.verdict(is_final, 0.0)
     }
 
     #[test]

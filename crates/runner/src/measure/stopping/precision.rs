@@ -102,8 +102,8 @@ impl PrecisionRule {
         rows
     }
 
-    /// Whether a few rounds are enough for `side`: it has changed, and all its rows have the precision
-    /// even on a stricter interval. A gate always gets more rounds.
+    /// Whether a few rounds are enough for `side`: even on a stricter interval, it has a change of ten
+    /// times the half-width, and all its rows have the precision. A gate always gets more rounds.
     fn has_plainly_changed(&self, side: SideId, progress: &CellProgress) -> bool {
         let measurements = progress.measurements;
         let (goal, method) = (
@@ -118,10 +118,11 @@ impl PrecisionRule {
                 && row.stall_evidence != UnevenStallEvidence::Suspected
                 && goal.is_met(&row.estimate, interval(row))
         };
-        rows.iter().all(is_settled)
-            && rows
-                .iter()
-                .any(|it| is_beyond_margin(measurements, &it.estimate))
+        let is_plain = |row: &InterimRow| {
+            is_beyond_margin(measurements, &row.estimate)
+                && PrecisionGoal::is_relatively_precise(&row.estimate, interval(row))
+        };
+        rows.iter().all(is_settled) && rows.iter().any(is_plain)
     }
 
     /// Returns the metric in which `side` has changed most so far, with that change.
