@@ -82,3 +82,27 @@ fn a_plain_change_is_known_after_four_balanced_rounds() {
         [(slow, "ab12cd34"), (fast, "$$")].map(|(it, sum)| format!("{it}; echo checksum: {sum}"));
     assert_eq!(rounds(&a, &b, ""), 8);
 }
+
+#[test]
+fn init_writes_the_gpu_that_the_program_uses_if_there_is_one() {
+    for (steps, devices, is_written) in [("init", 1, true), ("init", 0, false), ("", 1, false)] {
+        let program = format!("cuda {steps} {SPEED}");
+        let project = cuda_project(RECIPE, &program, &program);
+        let driver = format!(
+            "int cuInit() {{ return 0; }} int cuDeviceGetCount(int *n) {{ *n = {devices}; return 0; }}"
+        );
+        project.write("lib/driver.c", driver);
+        let mut cc = project.command("cc", "-shared -fPIC -o ../lib/libcuda.so.1 ../lib/driver.c");
+        FinishedCommand::from(cc.output().unwrap()).exits(0);
+        let lib = project.path("lib").display().to_string();
+        project
+            .run_with_env("init --force -- ./prog", &[("LD_LIBRARY_PATH", &lib)])
+            .exits(0);
+        let recipe = project.read("repo/bench.toml");
+        assert_eq!(
+            recipe.contains("\ngpu = \"cuda\"\n"),
+            is_written,
+            "{recipe}"
+        );
+    }
+}

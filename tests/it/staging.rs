@@ -1,6 +1,7 @@
 //! Tests of staging, in which launches start together and the probe pauses each at its first GPU
 //! call until its turn. They also cover the sides' first launches, which may compile their kernels
-//! concurrently. In both cases one launch's GPU work must never overlap another launch's activity.
+//! concurrently. One launch's GPU work must never overlap another's, and nothing may overlap a
+//! measured launch.
 #![cfg(target_os = "linux")]
 
 use crate::fake_cuda::*;
@@ -11,8 +12,7 @@ use nix::sys::signal::Signal;
 /// its GPU work. If `pause_at` is `init`, it initialises CUDA after the start-up. Otherwise it does
 /// so before, and the first GPU call after the start-up is a kernel.
 fn program_logging_phases(pause_at: &str, speed: u32) -> String {
-    let log = |mark| format!("'sh:printf %s \"{mark}\" >>\"$LOG\"'");
-    let [starts, has_started, works, has_worked] = ["(", ")", "[", "]"].map(log);
+    let [starts, has_started, works, has_worked] = ['(', ')', '[', ']'].map(log_step);
     let (before, after) = if pause_at == "init" {
         ("", "init")
     } else {
@@ -162,19 +162,64 @@ fn cold_sides_compile_side_by_side_unless_the_recipe_forbids_it() {
     assert!(project.read("log").starts_with("()[]()[]"));
 }
 
+/// Returns a step of the fake CUDA program that adds `mark` to the log.
+fn log_step(mark: char) -> String {
+    format!("'sh:printf %s \"{mark}\" >>\"$LOG\"'")
+}
+
+#[test]
+fn cold_sides_compile_between_their_kernels_at_once_and_have_the_gpu_to_themselves() {
+    let [compiles, has_compiled, tunes, has_tuned] = ['(', ')', '[', ']'].map(log_step);
+    let program = format!(
+        "exec cuda init k:1 {compiles} sleep:1500 {has_compiled} load {tunes} sync:1000 {has_tuned} {SPEED}"
+    );
+    let project = cuda_project(&format!("gpu = 'cuda'\n{RECIPE}"), &program, &program);
+    (project.compare("--skip-gpu-check --max-time 1")).never_says("so they start in turn");
+    let log = project.read("log");
+    assert!(log.starts_with("(("), "{log}");
+    assert!(log[..8].replace(['(', ')'], "") == "[][]", "{log}");
+}
+
+#[test]
+fn the_processes_of_one_cold_side_share_its_turn_at_the_gpu() {
+    let program = format!("cuda init sync:60000 & cuda sleep:200 init k:1 {SPEED}; kill $!");
+    compare_with_cold_start("", &program, &program)
+        .1
+        .gives("delta_pct=+0.0")
+        .never_says("so they start in turn");
+}
+
 #[test]
 fn sides_that_cannot_share_the_machine_start_again_in_turn() {
-    let fails_beside_another = format!("exec 9>\"$LOG.lock\"; flock -n 9 && cuda init k:1 {SPEED}");
+    let fails_beside_another =
+        format!("exec 9>\"$LOG.lock\"; flock -n 9 && cuda init k:1 sleep:400 {SPEED}");
     let waits_for_another =
         format!("exec cuda init 'sh:flock \"$LOG.lock\" cuda init k:1' {SPEED}");
     let reads_anothers_file =
-        format!("echo $$ >\"$LOG\"; cuda init k:1 {SPEED}; [ $(cat \"$LOG\") = $$ ]");
-    for program in [fails_beside_another, waits_for_another, reads_anothers_file] {
-        compare_with_cold_start("", &program, &program)
+        format!("echo $$ >\"$LOG\"; cuda init k:1 sleep:400 {SPEED}; [ $(cat \"$LOG\") = $$ ]");
+    for (keys, program) in [
+        ("", fails_beside_another),
+        ("ends = { after = 'speed' }", waits_for_another),
+        ("", reads_anothers_file),
+    ] {
+        compare_with_cold_start(keys, &program, &program)
             .1
             .gives("delta_pct=+0.0")
             .says("so they start in turn");
     }
+}
+
+#[test]
+fn a_cache_that_was_filled_through_a_file_of_all_sides_is_made_again() {
+    let side = |speed| {
+        format!(
+            "cuda init k:1; [ -e cache ] || {{ echo {speed} >\"$LOG\"; sleep 0.7; cp \"$LOG\" cache; }}
+            echo speed: $(cat cache).00 H/s"
+        )
+    };
+    let (_, ran) = compare_with_cold_start("", &side(100), &side(200));
+    ran.says("are made again, in turn")
+        .never_says("delta_pct=+0.0");
 }
 
 #[test]

@@ -7,7 +7,7 @@ use crate::support::*;
 use std::process::Command;
 
 /// The start of `slow`, which notes each time that it is really imported.
-const SLOW: &str = "import os, time\ntime.sleep(0.3)\nFACTOR = 1\n\
+const SLOW: &str = "import os, time\ntime.sleep(0.7)\nFACTOR = 1\n\
     with open(os.path.dirname(__file__) + '/../imports', 'a') as log: log.write('x')\n";
 pub const FORKED: &str = "the launches were forked";
 
@@ -288,8 +288,10 @@ fn wall_time_the_fixed_schedule_and_a_refusal_are_never_forked() {
 #[test]
 #[ignore = "needs Python"]
 fn a_small_difference_in_busy_python_is_measured_on_plain_launches() {
-    let busy = "import slow, time\nwhile time.process_time() < 0.4: pass\n";
-    let [a, b] = ["1000", "1050"].map(|it| format!("{busy}{}", speed(it)));
+    let busy = "import slow, time\nwhile time.process_time() < 0.25: pass\n";
+    let [a, b] = ["1000", "1050"]
+        .map(|it| format!("{it} + time.time_ns() % 997 / 1e5"))
+        .map(|it| format!("{busy}{}", speed(&it)));
     let project = slow_project("python3 main.py", "", &a, &b);
     let ran = run(&project, "compare main new").gives("delta_pct=+5.0 verdict=faster");
     ran.says("may come from the hash seed").never_says(FORKED);
@@ -333,7 +335,7 @@ fn kernels_are_timed_in_forked_launches() {
 fn nothing_is_left_running_after_a_launch_or_a_signal() {
     let daemon = "import subprocess\nid = subprocess.Popen(['sleep', '999'], start_new_session=True).pid\n\
         print(id, file=open(os.path.dirname(slow.__file__) + '/../daemons', 'a'), flush=True)";
-    let project = twice_as_fast("python3 main.py", "time.sleep(0.4)", daemon);
+    let project = twice_as_fast("python3 main.py", "", daemon);
     run(&project, "compare main new").says(FORKED);
     assert!(!project.read("daemons").lines().any(is_alive));
 
@@ -377,4 +379,50 @@ fn a_bisection_keeps_its_parent() {
     }
     run(&project, "bisect main new").says(&format!("outcome=found commit={}", guilty.trim()));
     assert_eq!(imports(&project), 2);
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn launches_are_forked_on_another_machine_too() {
+    let project = twice_as_fast("python3 main.py", "", "");
+    project.write("bin/ssh", script("exec sh"));
+    let path = format!(
+        "{}:{}",
+        project.path("bin").display(),
+        std::env::var("PATH").unwrap()
+    );
+    for (command, found) in [("compare", FORKED), ("bisect", "outcome=found")] {
+        project.write("imports", "");
+        let mut bench = bench_with_slow(&project, &format!("{command} main new --on ssh://box"));
+        FinishedCommand::from(bench.env("PATH", &path).output().unwrap())
+            .exits(0)
+            .says(found);
+        assert_eq!(imports(&project), 2, "{command}");
+        wait_until(|| parents(&project).is_empty());
+    }
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn an_import_that_moves_into_one_sides_timer_is_paid_for() {
+    let timed = |before: &str, inside: &str| {
+        let result = speed("100 if time.perf_counter() - start < 0.4 else 10");
+        format!(
+            "import slow, time, lazy\ndef use(): lazy.late\n{before}\nstart = time.perf_counter()\n{inside}\n{result}"
+        )
+    };
+    for first_use in ["import lazy.late", "use()"] {
+        let project = slow_project(
+            "python3 main.py",
+            "",
+            &timed(first_use, first_use),
+            &timed("", first_use),
+        );
+        let package = "import importlib\ndef __getattr__(name): return importlib.import_module('lazy.' + name)";
+        project.write("lib/lazy/__init__.py", package);
+        project.write("lib/lazy/late.py", "import time\ntime.sleep(0.5)");
+        run(&project, "compare main new")
+            .gives("a_value=100 b_value=10")
+            .says(FORKED);
+    }
 }

@@ -75,3 +75,16 @@ fn an_edit_that_changes_how_a_module_loads_replaces_it() {
     run(&project, "compare").gives("a_value=200 b_value=600");
     project.run("clean").exits(0);
 }
+
+#[test]
+#[ignore = "needs Python"]
+fn an_edit_of_a_file_that_a_module_has_read_replaces_it() {
+    let by_file = "FACTOR = int(open(os.path.dirname(__file__) + '/../settings').read())";
+    let [a, b] = ["100", "200 * slow.FACTOR"].map(|it| format!("import slow\n{}", speed(it)));
+    let project = slow_project("python3 main.py", by_file, &a, &b);
+    for (factor, value) in [("1", "b_value=200"), ("3", "b_value=600")] {
+        project.write("settings", factor);
+        run(&project, COMPARE).gives(value).says(FORKED);
+    }
+    project.run("clean").exits(0);
+}

@@ -25,6 +25,8 @@ pub enum PausePoint {
     AtGpuInit,
     /// Pause before the program's first kernel or copy.
     AtFirstGpuWork,
+    /// Pause whenever the program wants the GPU after leaving it alone for a while.
+    AtEachGpuUse,
 }
 
 /// How thoroughly kernel timings are to be collected from the driver.
@@ -79,6 +81,7 @@ impl BenchConnection {
             pause_point: match setting("PROBE_HOLD").as_str() {
                 "start" => PausePoint::AtGpuInit,
                 "work" => PausePoint::AtFirstGpuWork,
+                "turns" => PausePoint::AtEachGpuUse,
                 _ => PausePoint::Never,
             },
             read_half: Mutex::new(stream.try_clone().ok()?),
@@ -133,6 +136,12 @@ impl BenchConnection {
                 system::_exit(1);
             }
         }
+    }
+
+    /// Blocks until bench releases the program, even if it has done so before.
+    pub fn pause_again(&self) {
+        self.is_pause_over.store(false, SeqCst);
+        self.pause_at(self.pause_point);
     }
 
     /// Starts a thread that regularly sends kernel timings to bench, and arranges a last flush at

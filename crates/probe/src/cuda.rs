@@ -5,7 +5,7 @@
 use crate::call_totals::GpuCallShape;
 use crate::connection::{BenchConnection, FlushKind, PausePoint, locked};
 use crate::cupti::{Cupti, Handle};
-use crate::system;
+use crate::{gpu_turn, system};
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr::{null, null_mut};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -21,6 +21,16 @@ const PEER_COPY: u32 = 22;
 const DRIVER_CALLS: u32 = 1;
 /// The name prefixes of the driver functions that give the GPU work to do.
 const WORK_CALL_PREFIXES: [&str; 4] = ["cuLaunch", "cuGraphLaunch", "cuMemcpy", "cuMemset"];
+/// The names of the functions that time the GPU's work, or wait for it, contain one of these.
+const TIMING_CALLS: [&str; 4] = [
+    "Synchronize",
+    "cuEventRecord",
+    "cuEventQuery",
+    "cuStreamQuery",
+];
+/// The name prefixes of the functions that load kernels, which they may first have to compile.
+const LOADING_CALL_PREFIXES: [&str; 2] = ["cuModuleLoad", "cuLibraryLoad"];
+const CALL_ENTERED: u32 = 0;
 
 const MIN_BUFFER_BYTES: usize = 4 << 10;
 const MAX_BUFFER_BYTES: usize = 2 << 20;
@@ -90,10 +100,13 @@ extern "C" fn initialize_injection() -> c_int {
         }
     }
     // Without CUPTI the first kernel or copy cannot be detected, so the program pauses at once.
-    if connection.pause_point == PausePoint::AtFirstGpuWork
-        && start_with_any_cupti(subscribe_to_driver_calls).is_err()
-    {
-        connection.pause_at(PausePoint::AtFirstGpuWork);
+    let point = connection.pause_point;
+    if [PausePoint::AtFirstGpuWork, PausePoint::AtEachGpuUse].contains(&point) {
+        match start_with_any_cupti(subscribe_to_driver_calls) {
+            Ok(()) if point == PausePoint::AtEachGpuUse => gpu_turn::give_up_when_idle(connection),
+            Ok(()) => {}
+            Err(_) => connection.pause_at(point),
+        }
     }
     1
 }
@@ -157,15 +170,39 @@ fn subscribe_to_driver_calls(cupti: &Cupti) -> Result<(), String> {
     cupti.check(unsafe { (cupti.enable_domain)(1, subscriber(cupti)?, DRIVER_CALLS) })
 }
 
-/// Called by CUPTI for each driver call. It pauses the program at its first kernel or copy.
+/// The leading fields of `CUpti_CallbackData`.
+#[repr(C)]
+struct CuptiDriverCall {
+    site: u32,
+    name: *const c_char,
+}
+
+/// Called by CUPTI before and after each driver call. It pauses the program where that is due.
 unsafe extern "C" fn on_driver_call(_: Handle, _domain: u32, _id: u32, call: *const c_void) {
-    // SAFETY: the second word of `CUpti_CallbackData` is the function's name.
-    let name = unsafe { CStr::from_ptr(*call.cast::<*const c_char>().add(1)) }.to_bytes();
-    if WORK_CALL_PREFIXES
-        .iter()
-        .any(|prefix| name.starts_with(prefix.as_bytes()))
-        && let Some(connection) = BenchConnection::current()
-    {
+    // SAFETY: only the domain of driver calls is enabled.
+    let call: &CuptiDriverCall = unsafe { &*call.cast() };
+    let name = unsafe { CStr::from_ptr(call.name) }
+        .to_str()
+        .unwrap_or_default();
+    let starts_with = |prefixes: &[&str]| prefixes.iter().any(|it| name.starts_with(it));
+    let is_work = starts_with(&WORK_CALL_PREFIXES);
+    let uses_the_gpu = is_work || TIMING_CALLS.iter().any(|it| name.contains(it));
+    // A timer on the host may start as soon as a kernel is loaded, so the wait must come before.
+    let has_loaded = call.site != CALL_ENTERED && starts_with(&LOADING_CALL_PREFIXES);
+    let Some(connection) = (uses_the_gpu || has_loaded)
+        .then(BenchConnection::current)
+        .flatten()
+    else {
+        return;
+    };
+    if connection.pause_point == PausePoint::AtEachGpuUse {
+        if call.site == CALL_ENTERED || has_loaded {
+            gpu_turn::begin_call(connection);
+        }
+        if call.site != CALL_ENTERED {
+            gpu_turn::end_call();
+        }
+    } else if is_work {
         connection.pause_at(PausePoint::AtFirstGpuWork);
     }
 }

@@ -10,5 +10,6 @@ mod connection;
 mod cuda;
 mod cupti;
 mod cupti_search;
+mod gpu_turn;
 mod opencl;
 mod system;

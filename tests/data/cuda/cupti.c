@@ -6,11 +6,12 @@
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
+#include <unistd.h>
 
 enum { RECORD = 216 };
 static void (*request)(uint8_t **, size_t *, size_t *);
 static void (*complete)(void *, uint32_t, uint8_t *, size_t, size_t);
-static void (*before_a_call)(void *, uint32_t, uint32_t, const void *);
+static void (*on_call)(void *, uint32_t, uint32_t, const void *);
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static void *subscribed;
 static uint8_t *buffer;
@@ -34,7 +35,7 @@ int cuptiSubscribe(void **subscriber, void *callback, void *data) {
     *subscriber = subscribed = callback;
     return 0;
 }
-int cuptiEnableDomain(uint32_t enable, void *subscriber, int domain) { before_a_call = subscriber; return 0; }
+int cuptiEnableDomain(uint32_t enable, void *subscriber, int domain) { on_call = subscriber; return 0; }
 int cuptiActivityGetNumDroppedRecords(void *context, uint32_t stream, size_t *count) { *count = dropped, dropped = 0; return 0; }
 int cuptiActivityGetNextRecord(uint8_t *start, size_t valid, uint8_t **record) {
     *record = *record ? *record + RECORD : start;
@@ -58,11 +59,19 @@ int cuptiActivityFlushAll(uint32_t is_forced) {
 // Counts one activity record as lost.
 void stand_in_drop(void) { dropped++; }
 
+// Reports a call of the driver that takes this long.
+void stand_in_call(const char *name, unsigned milliseconds) {
+    struct { uint32_t has_returned; const char *name; } call = {0, name};
+    if (on_call) on_call(NULL, 1, 0, &call);
+    if (milliseconds) usleep(1000 * milliseconds);
+    call.has_returned = 1;
+    if (on_call) on_call(NULL, 1, 0, &call);
+}
+
 // Records one kernel launch that took `nanoseconds`. If `name` is NULL, it records a copy of
 // `blocks` bytes to the device instead.
 void stand_in_run(const char *name, uint64_t nanoseconds, uint32_t blocks, uint32_t threads, uint16_t registers) {
-    const char *call[] = {NULL, name ? "cuLaunchKernel" : "cuMemcpyHtoD_v2"};
-    if (before_a_call) before_a_call(NULL, 1, 0, call);
+    stand_in_call(name ? "cuLaunchKernel" : "cuMemcpyHtoD_v2", 0);
     if (!request) return;
     pthread_mutex_lock(&lock);
     if (!buffer) request(&buffer, &size, &most);

@@ -5,6 +5,8 @@
 //   drop        makes the fake CUPTI lose a record
 //   _exit       exits abruptly, without running exit handlers
 //   sleep:MS    sleeps for that many milliseconds
+//   sync:MS     waits that long for the GPU
+//   load        loads a kernel
 //   sh:COMMAND  runs a shell command, and exits with 1 if it fails
 //   say:TEXT    prints a line
 //   NAME:NANOSECONDS[:CALLS:BLOCKS:THREADS:REGISTERS]
@@ -41,6 +43,11 @@ int main(int count, char **steps) {
             _exit(0);
         } else if (!strncmp(step, "sleep:", 6)) {
             usleep(1000 * atoi(step + 6));
+        } else if (!strncmp(step, "sync:", 5) || !strcmp(step, "load")) {
+            void (*call)(const char *, unsigned) = of_cupti("stand_in_call");
+            unsigned milliseconds = step[4] ? atoi(step + 5) : 0;
+            if (call) call(step[4] ? "cuCtxSynchronize" : "cuModuleLoadData", milliseconds);
+            else usleep(1000 * milliseconds);
         } else if (!strncmp(step, "sh:", 3)) {
             if (system(step + 3)) return 1;
         } else if (!strncmp(step, "say:", 4)) {

@@ -6,7 +6,8 @@ use super::moments::RunningMoments;
 use super::quantile::two_sided_t;
 use crate::model::Interval;
 
-const ERROR_RATE: f64 = 0.05;
+/// This is below 5%, because the sets so far decide how many there are.
+const ERROR_RATE: f64 = 0.035;
 /// A fresh set gets enough rounds for the change to be this many standard errors.
 const WANTED_STANDARD_ERRORS: f64 = 4.0;
 /// The sets differ if one is this many standard errors from the first.

@@ -33,9 +33,13 @@ class ImportGraph:
         self.link = link
         # For each preloaded module, the changes that the program had made to its environment.
         self.changes_before: dict[str, dict[str, str | None]] = {}
+        # The modules that the program itself asked for, in order.
+        self.outermost: list[str] = []
         self.imports: dict[str, set[str]] = defaultdict(set)
         # For each module, the answers that it got while it loaded, by kind and subject.
         self.facts: dict[str, dict[tuple[str, str], object]] = defaultdict(dict)
+        # The files outside the side that modules have read or looked for.
+        self.other_files: set[str] = set()
         # What the modules themselves have added to the environment and to `sys.path`.
         self.set_variables: dict[str, str | None] = {}
         self.added_paths: list[str] = []

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import _thread
 import builtins
+import contextlib
 import io
 import json
 import marshal
@@ -96,12 +97,12 @@ class Backup:
 class Observed:
     """Wraps a function that takes a path. Unlike a function, it never becomes a class's method."""
 
-    def __init__(self, function: Any, on_path: Callable[[Any], None]) -> None:
+    def __init__(self, function: Any, on_path: Callable[[Any, object], None]) -> None:
         self.__wrapped__, self.on_path = function, on_path
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
         if arguments:
-            self.on_path(arguments[0])
+            self.on_path(arguments[0], arguments[1] if arguments[1:] else options.get("mode", "r"))
         return self.__wrapped__(*arguments, **options)
 
     def __getattr__(self, name: str) -> Any:
@@ -165,7 +166,9 @@ class Preloader:
                 except BaseException:
                     self.give_up()
                 self.check_libraries()
+                self.graph.outermost.append(name)
         self.loading = []
+        have_triton_hash_itself()
         apply(differences(before, os.environ), self.expected)
         self.graph.set_variables.update(differences(before, os.environ))
         self.graph.added_paths += [it for it in sys.path if it not in path]
@@ -242,11 +245,13 @@ class Preloader:
             finally:
                 self.is_paused = False
 
-    def on_path(self, path: Any) -> None:
+    def on_path(self, path: Any, mode: object = "r") -> None:
         if isinstance(path, (str, bytes, os.PathLike)) and not self.is_paused:
             whole = self.to_link(os.path.abspath(os.fsdecode(path)))
             inside = whole[len(self.graph.link) + 1 :]
-            if whole.startswith(self.graph.link) and inside.split("/")[0] not in ("home", "tmp"):
+            if not whole.startswith(self.graph.link):
+                self.graph.other_files.update([whole] if "r" in str(mode) else [])
+            elif inside.split("/")[0] not in ("home", "tmp"):
                 self.note("file", inside)
 
     def on_request(self, names: list[str]) -> None:
@@ -301,6 +306,13 @@ class Preloader:
                 setattr(owner, name, value)
 
         return restore
+
+
+def have_triton_hash_itself() -> None:
+    """Triton hashes its own files once in each process, which takes as long as many a benchmark."""
+    for name in ["triton.runtime.cache", "triton.compiler.compiler"]:
+        with contextlib.suppress(Exception):
+            sys.modules[name].triton_key()
 
 
 def mapped_files() -> set[str]:

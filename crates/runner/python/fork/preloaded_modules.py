@@ -26,6 +26,10 @@ def stamp(path: str) -> object:
         return None
 
 
+def is_or_may_become_a_file(path: str) -> bool:
+    return not path.startswith(("/proc/", "/sys/", "/dev/")) and not os.path.isdir(path)
+
+
 class PreloadedModules:
     def __init__(self, settings: dict[str, Any], at_start: set[str]) -> None:
         """Loads the modules of the Python that `settings` names, as its log tells of them."""
@@ -58,6 +62,7 @@ class PreloadedModules:
         self.libraries = [it for it in mapped_files() if not side.holds(it) and ".so" in it]
         files = (namespace_of(it).get("__file__") for it in list(sys.modules))
         paths = {it for it in [*files, *self.learnt_from["sys"]["path"]] if isinstance(it, str)}
+        paths.update(it for it in self.graph.other_files if is_or_may_become_a_file(it))
         paths = {it for it in paths if not side.holds(it) and not it.startswith(self.folder)}
         self.stamps = {it: stamp(it) for it in [*paths, *self.libraries, self.interpreter]}
 
@@ -116,18 +121,22 @@ class PreloadedModules:
             return "starts Python with other limits or priorities than bench has"
         return ""
 
-    def doubts(self) -> dict[str, object]:
-        """Returns the modules that the latest launch should not have got preloaded, each with why."""
+    def doubts(self) -> list[tuple[str, object]]:
+        """Returns the modules that the latest launch should not have got preloaded, each with why.
+
+        Those that the program itself asked for come first.
+        """
         found = read_findings(read(self.folder + "/report"), self.graph)
         if self.usual_findings is None:
             self.usual_findings = {it: found[it] for it in found if it in self.graph.changes_before}
-        doubts = {}
+        doubts = []
         for name, amiss in found.items():
             usual = self.usual_findings.get(name, [])
             if amiss != usual:
                 reasons = (it for it in amiss if isinstance(it, str) and it not in usual)
-                doubts[name] = next(reasons, amiss[0])
-        return doubts
+                doubts.append((name, next(reasons, amiss[0])))
+        outermost = set(self.graph.outermost)
+        return sorted(doubts, key=lambda it: it[0] not in outermost)
 
     def start_checking(self, side: str, report: int) -> None:
         """Has a forked child report to a file how its use of the modules differs."""

@@ -10,11 +10,11 @@ from __future__ import annotations
 import json
 import os
 import sys
-from types import FrameType
 from typing import Iterator
 
 from hand_over import Side, differences
 from import_graph import ImportGraph, RequestTracer
+from import_position import ImportPositions
 
 NOT_IMPORTED = "does not import it"
 
@@ -27,7 +27,10 @@ class SideCheck:
         self.used = set(at_start)
         self.environment = dict(os.environ)
         self.is_checking = False
-        self.is_project_file: dict[str, bool] = {}
+        self.positions = ImportPositions(side)
+        self.first_surroundings = self.surroundings()
+        self.hidden: dict[str, object] = {}
+        self.hide_lazy_submodules()
         modules = ((name, namespace_of(name)) for name in list(sys.modules))
         self.namespaces = {name: dict(it) for name, it in modules}
 
@@ -49,7 +52,7 @@ class SideCheck:
         link, answers = self.graph.link, {}
         changes = differences(self.environment, os.environ).items()
         changed = {name: it and it.replace(self.side.folder, link) for name, it in changes}
-        is_late = self.is_in_a_function_of_the_project()
+        position, surroundings = self.positions.current(), self.surroundings()
         # The program has had the chance to alter the modules that it got earlier.
         earlier = {it for name in new for it in self.graph.imports.get(name, ())} - set(new)
         altered = {it: sorted(self.alterations(it)) for it in earlier & self.namespaces.keys()}
@@ -67,12 +70,20 @@ class SideCheck:
                 expected = self.graph.changes_before[name]
                 if changed != expected:
                     variable = min(it for it, _ in changed.items() ^ expected.items())
-                    amiss += [f"sets {variable} otherwise before it", hash(repr(sorted(changes)))]
+                    amiss += [
+                        f"has another {variable} by then",
+                        hash(repr(sorted(changed.items()))),
+                    ]
                 for other in sorted(self.graph.imports.get(name, set()) & altered.keys()):
                     if altered[other]:
-                        amiss += [f"alters `{other}` before it", hash(repr(altered[other]))]
-                if is_late:
-                    amiss.append("imports it at another point")
+                        amiss += [f"alters `{other}` first", hash(repr(altered[other]))]
+                if surroundings != self.first_surroundings:
+                    amiss += ["changes its CPUs or its folder first", surroundings]
+                if position:
+                    amiss += ["imports it at another point, where it may be timed", position]
+            if name in self.hidden:
+                package, _, attribute = name.rpartition(".")
+                setattr(sys.modules[package], attribute, self.hidden.pop(name))
             found[name] = amiss
             show_to_the_watch(self.namespaces[name].get("__file__"))
         os.write(self.report, json.dumps(found).encode() + b"\n")
@@ -84,18 +95,22 @@ class SideCheck:
             if value is not before:
                 yield key, repr(value) if type(value) in (bool, int, float) else ""
 
-    def is_in_a_function_of_the_project(self) -> bool:
-        """Whether the import comes from a function, where the program may be timing it."""
-        frame: FrameType | None = sys._getframe()
-        while frame:
-            file = frame.f_code.co_filename
-            if frame.f_code.co_name != "<module>" and not file.startswith("<"):
-                if file not in self.is_project_file:
-                    self.is_project_file[file] = self.side.is_project_code(file)
-                if self.is_project_file[file]:
-                    return True
-            frame = frame.f_back
-        return False
+    def surroundings(self) -> list[object]:
+        """Returns what a module may look at as it loads, and a program may have set before."""
+        return [sorted(os.sched_getaffinity(0)), os.getcwd().replace(self.side.folder, "")]
+
+    def hide_lazy_submodules(self) -> None:
+        """Takes from its package each module that may be imported by naming it, as `scipy.stats` is.
+
+        Its first use then asks for it again, as in a plain launch.
+        """
+        for name in self.graph.outermost:
+            package, _, attribute = name.rpartition(".")
+            namespace = namespace_of(package)
+            if "__getattr__" in namespace and namespace.get(attribute) is sys.modules.get(
+                name, self
+            ):
+                self.hidden[name] = vars(sys.modules[package]).pop(attribute)
 
 
 def namespace_of(name: str) -> dict[str, object]:

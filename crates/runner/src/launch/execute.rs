@@ -18,6 +18,9 @@ const PROBE_POLL_INTERVAL: Duration = Duration::from_millis(10);
 /// The longest that stopping a program is put off while the probe sends its last kernel timings.
 const PROBE_FLUSH_TIMEOUT: Duration = Duration::from_millis(500);
 
+/// CPU time is counted in ticks, so a program's use of CPUs on the GPU is known only from this long.
+const MIN_TIME_ON_GPU: Duration = Duration::from_millis(100);
+
 /// Callbacks that are told how a launch is going. They cannot stop it or change its result.
 pub trait LaunchHooks {
     /// Called with each line that the program prints.
@@ -68,8 +71,7 @@ pub async fn execute(
             LaunchStart::AlreadyStarted(launch) if launch.is_paused() && file.is_file() => {
                 bench_core::folders::write_empty_file(&file)?
             }
-            // Either there is no file, or the probe never paused this launch and its result will be
-            // discarded.
+            // Either there is no file, or this launch was not paused and will not be measured.
             LaunchStart::AlreadyStarted(_) => {}
         }
     }
@@ -82,8 +84,9 @@ pub async fn execute(
     };
     let paused_for = started.release(&command.cpus);
     let started_at = SystemTime::now() - started.clock_start.elapsed();
-    for line in &started.early_output.lines {
-        evaluator.on_line(Duration::ZERO, line);
+    let ran_for = started.ran_for;
+    for (at, line) in &started.early_output.lines {
+        evaluator.on_line(ran_for.map_or(Duration::ZERO, |end| end.min(*at)), line);
     }
     for (process, line) in &started.early_output.probe_lines {
         evaluator.on_probe_line(started_at, *process, line);
@@ -98,16 +101,21 @@ pub async fn execute(
         next_probe_poll: Duration::ZERO,
         flush_deadline: None,
         group: started.process.group(),
-        cpu_before_gpu: None,
+        cpu_before_gpu: (ran_for.and(started.time_to_gpu_driver))
+            .map(|it| (it, started.ticks_before_gpu)),
     };
     let outcome = started.process.run_to_end(&mut router, interrupt).await;
     router.hooks.on_end();
     let (end, elapsed, usage) = outcome?;
+    let elapsed = ran_for.unwrap_or(elapsed);
     router.poll_probe(elapsed);
     if router.time_to_gpu_driver.is_some() {
         router.hooks.on_probe_loaded();
     }
-    let (since, ticks) = (router.cpu_before_gpu.filter(|it| it.0 < elapsed)).unwrap_or_default();
+    let (since, ticks) = (router
+        .cpu_before_gpu
+        .filter(|it| it.0 + MIN_TIME_ON_GPU < elapsed))
+    .unwrap_or_default();
     let cpu_s = usage.cpu_s.unwrap_or(0.0) - ticks as f64 / 100.0;
     Ok(LaunchResult {
         usage,

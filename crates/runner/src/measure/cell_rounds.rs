@@ -19,6 +19,7 @@ use bench_core::model::{
     CellEnding, CellId, MeasurementUpdate, MetricId, ProvisionalResult, Round, SideId, Vars,
 };
 use bench_core::stats;
+use std::cell::Cell;
 use std::time::Duration;
 
 const MIN_TIME_TO_STOP_AFTER_TWO_ROUNDS: Duration = Duration::from_secs(2);
@@ -34,6 +35,8 @@ pub struct CellRounds<'a> {
     rounds: usize,
     /// How the launches of the current rounds have started.
     start_method: StartMethod,
+    /// How much of the cell's time is kept for measuring a difference again on fresh caches.
+    retuning_reserve: Cell<Duration>,
     /// The time that the cell had used before the first of its current rounds.
     spent_before_rounds: Duration,
 }
@@ -67,6 +70,7 @@ impl<'a> CellRounds<'a> {
             stopping_rule: stopping::rule_for(session.plan()),
             rounds: 0,
             start_method: session.start_method(),
+            retuning_reserve: Cell::default(),
             spent_before_rounds: active_sides.spent,
             active_sides,
         })
@@ -255,8 +259,9 @@ impl<'a> CellRounds<'a> {
             return StopDecision::Stop(CellEnding::Done);
         }
         let progress = self.progress(session, time_left);
-        match self.stopping_rule.decide(&progress) {
-            StopDecision::KeepMeasuring if self.stopping_rule.is_out_of_time(&progress) => {
+        let decision = self.stopping_rule.decide(&progress);
+        match decision {
+            StopDecision::KeepMeasuring if self.is_out_of_time(session, progress) => {
                 StopDecision::Stop(CellEnding::OutOfTime)
             }
             decision => decision,
@@ -274,13 +279,46 @@ impl<'a> CellRounds<'a> {
             && self.active_sides.undoubted_pairs(session).is_empty()
     }
 
-    /// Returns the time to keep for measuring a difference again on fresh caches.
-    pub fn retuning_time(&self, session: &MeasurementSession<impl Launcher>) -> Duration {
+    /// Once only the reserve is left, the cell ends if it has a difference to measure again. Otherwise
+    /// the reserve goes to more rounds. This is decided once, since every look may err.
+    fn is_out_of_time<L>(
+        &self,
+        session: &MeasurementSession<L>,
+        mut progress: CellProgress,
+    ) -> bool {
+        let (whole, reserve) = (progress.time_left, self.retuning_reserve.get());
+        progress.time_left = whole.saturating_sub(reserve);
+        if !self.stopping_rule.is_out_of_time(&progress) {
+            return false;
+        }
+        let needs_reserve =
+            |sides| retuning::may_differ_by_luck(session.measurements(), self.cell(), sides);
+        if reserve.is_zero()
+            || self
+                .active_sides
+                .undoubted_pairs(session)
+                .into_iter()
+                .any(needs_reserve)
+        {
+            return true;
+        }
+        self.retuning_reserve.take();
+        progress.time_left = whole;
+        self.stopping_rule.is_out_of_time(&progress)
+    }
+
+    /// Keeps time for measuring a difference again on fresh caches, but no more than `limit`.
+    pub fn reserve_retuning_time(
+        &self,
+        session: &MeasurementSession<impl Launcher>,
+        limit: Duration,
+    ) {
         let kept = retuning::applies_to(session.measurements(), self.cell())
             .then(|| session.launcher.kept_file());
-        kept.flatten().map_or(Duration::ZERO, |kept| {
+        let time = kept.flatten().map_or(Duration::ZERO, |kept| {
             (kept.time_to_make + self.round_time()) * (retuning::SETS_TO_CONFIRM + 1) as u32
-        })
+        });
+        self.retuning_reserve.set(time.min(limit));
     }
 
     /// Measures a difference again on fresh caches, if they may hold an autotuner's picks. Call

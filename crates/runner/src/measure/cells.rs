@@ -113,9 +113,8 @@ async fn measure_one_cell(
     };
     let limit = session.plan().spec.schedule.max_time();
     let before_tracing = limit.map(|limit| limit - tracing_time.min(limit / RESERVED_TIME_DIVISOR));
-    let deadline =
-        before_tracing.map(|limit| limit - cell_rounds.retuning_time(session).min(limit / 2));
-    let finished = CellRace::new(vec![cell_rounds], deadline)
+    cell_rounds.reserve_retuning_time(session, before_tracing.unwrap_or_default() / 2);
+    let finished = CellRace::new(vec![cell_rounds], before_tracing)
         .run(session, &mut empty_standings(session))
         .await?;
     for mut cell_rounds in finished {

@@ -61,5 +61,16 @@ fn differ_by_less(
     let mut changes = changes
         .iter()
         .filter(|it| searched.is_none_or(|id| id == *it.0));
-    changes.any(|(_, it)| (smallest..share).contains(&it.first_log_ratio().abs()))
+    // A figure that is the same in every launch is no timing, on which that luck would act.
+    let varies = |metric, side| {
+        let launches = measurements
+            .measured()
+            .filter(|it| it.cell == cell && it.side == side);
+        let values = Vec::from_iter(launches.filter_map(|it| Some(it.sample(metric)?.value)));
+        values.iter().any(|it| *it != values[0])
+    };
+    changes.any(|(metric, it)| {
+        (smallest..share).contains(&it.first_log_ratio().abs())
+            && sides.iter().any(|side| varies(*metric, *side))
+    })
 }

@@ -74,6 +74,12 @@ pub fn clear_changes(measurements: &Measurements, cell: CellId, sides: [SideId; 
         .collect()
 }
 
+/// Whether two sides clearly differ by so little that it may be an autotuner's luck.
+pub fn may_differ_by_luck(measurements: &Measurements, cell: CellId, sides: [SideId; 2]) -> bool {
+    let changes = clear_changes(measurements, cell, sides);
+    (changes.values()).any(|it| it.first_log_ratio().abs() < MAX_LUCK.ln())
+}
+
 /// The measuring of one cell's differences on fresh caches.
 pub struct FreshCacheTrial<'t, 'a> {
     pub active_sides: &'t mut ActiveSides<'a>,

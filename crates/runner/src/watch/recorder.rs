@@ -148,10 +148,8 @@ impl AccessRecorder {
         let thread = &caller.thread;
         let path = |argument: PathArgument| thread.path(argument, arguments);
         let mut open = |argument, flags: u64| {
-            let (path, mut kinds) = (
-                path(argument)?,
-                syscalls::kinds_of_open(flags as i32).iter(),
-            );
+            let path = path(argument)?;
+            let mut kinds = syscalls::kinds_of_open(flags as i32, || path.exists()).iter();
             Some(kinds.all(|kind| self.record(caller, *kind, &path, true)))
         };
         match meaning {

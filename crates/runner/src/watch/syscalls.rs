@@ -120,11 +120,13 @@ pub fn meaning_of(number: c_long) -> Option<SyscallMeaning> {
     watched(true).find_map(|(it, meaning)| (it == number).then_some(meaning))
 }
 
-/// Returns what opening a file with these flags amounts to.
-pub fn kinds_of_open(flags: i32) -> &'static [AccessKind] {
+/// Returns what opening a file with these flags amounts to. An attempt to write a missing file without
+/// creating it only looks for the file, as CUDA's driver does in `/dev/shm`.
+pub fn kinds_of_open(flags: i32, exists: impl Fn() -> bool) -> &'static [AccessKind] {
     let has = |flag| flags & flag == flag;
     match flags & libc::O_ACCMODE {
         _ if has(libc::O_PATH) || has(libc::O_DIRECTORY) => &[Look],
+        libc::O_WRONLY | libc::O_RDWR if !has(libc::O_CREAT) && !exists() => &[Read],
         _ if has(libc::O_TRUNC) || has(libc::O_CREAT | libc::O_EXCL) => &[Replace],
         libc::O_WRONLY if has(libc::O_APPEND) => &[Append],
         libc::O_RDWR if has(libc::O_APPEND) => &[Read, Append],

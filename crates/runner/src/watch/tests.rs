@@ -79,6 +79,15 @@ fn a_static_program_and_a_scripts_interpreter_are_seen() {
 }
 
 #[test]
+fn an_open_that_cannot_create_a_missing_file_writes_nothing() {
+    let folder = tempfile::tempdir().unwrap();
+    let script = "touch there; for it in there absent; do truncate --no-create -s 1 $it; done";
+    let footprint = watched(folder.path(), script);
+    assert!(has(&footprint, Update, "there", true) && has(&footprint, Read, "absent", false));
+    assert!(!has(&footprint, Update, "absent", false));
+}
+
+#[test]
 fn a_denied_write_does_not_happen() {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("kept"), "mine").unwrap();

@@ -12,7 +12,6 @@ use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 use serde::Deserialize;
 use serde_json::json;
-use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Write;
 use std::os::unix::net::UnixStream;
@@ -30,8 +29,8 @@ pub struct ForkReport {
     /// How the launch's Python was unlike the parent, if it therefore ran the program by itself.
     pub refusal: Option<String>,
     /// For a watched launch, the preloaded modules that this side would not have loaded as they are,
-    /// each with what the side does.
-    pub doubts: BTreeMap<String, String>,
+    /// each with what the side does. The most telling comes first.
+    pub doubts: Vec<(String, String)>,
     cpu_seconds: f64,
     peak_kib: f64,
 }

@@ -31,10 +31,11 @@ macro_rules! modules {
     };
 }
 
-pub(super) const SOURCES: [(&str, &str); 7] = modules![
+pub(super) const SOURCES: [(&str, &str); 8] = modules![
     "forked_child.py",
     "hand_over.py",
     "import_graph.py",
+    "import_position.py",
     "parent.py",
     "preload.py",
     "preloaded_modules.py",
@@ -209,6 +210,7 @@ impl PreloadedParent {
             tracing::info!("{file} has changed, so the Python that was kept warm is replaced");
             return None;
         }
+        tracing::info!("launches are forked from the Python that was kept warm");
         Some(parent)
     }
 

@@ -10,6 +10,14 @@ use std::time::Duration;
 /// Limits the reads in one call, so that a probe that floods the socket cannot block bench.
 const MAX_READS_PER_POLL: usize = 256;
 
+/// What a process that takes turns at the GPU is doing.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum GpuTurnState {
+    Idle,
+    Waiting,
+    Working,
+}
+
 /// Bench's connection to the probe library in one process of a launch.
 pub struct ProbeConnection {
     stream: UnixStream,
@@ -17,6 +25,7 @@ pub struct ProbeConnection {
     lines: LineSplitter,
     flush_requested: bool,
     pub has_flushed: bool,
+    pub turn: GpuTurnState,
 }
 
 impl ProbeConnection {
@@ -27,6 +36,7 @@ impl ProbeConnection {
             lines: LineSplitter::default(),
             flush_requested: false,
             has_flushed: false,
+            turn: GpuTurnState::Idle,
         }
     }
 
@@ -39,7 +49,12 @@ impl ProbeConnection {
                 Ok(count @ 1..) => {
                     self.lines
                         .feed(Duration::ZERO, &buffer[..count], &mut |_, line| {
-                            self.has_flushed |= line == "flushed";
+                            match line {
+                                "flushed" => self.has_flushed = true,
+                                "waiting" => self.turn = GpuTurnState::Waiting,
+                                "idle" => self.turn = GpuTurnState::Idle,
+                                _ => {}
+                            }
                             on_line(self.process_number, line);
                         })
                 }
@@ -55,8 +70,9 @@ impl ProbeConnection {
     }
 
     /// Tells the probe to let its paused program continue.
-    pub fn release(&self) {
-        let _ = (&self.stream).write_all(b"g");
+    pub fn release(&mut self) {
+        self.turn = GpuTurnState::Working;
+        let _ = self.stream.write_all(b"g");
     }
 
     /// Asks the probe, at most once, to send all its remaining kernel timings.

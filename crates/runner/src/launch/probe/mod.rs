@@ -11,6 +11,7 @@ mod system;
 use super::process::ProcessCommand;
 use anyhow::{Context, Result};
 use bench_read::recipe::GpuApi;
+pub use connection::GpuTurnState;
 use connection::ProbeConnection;
 use std::ffi::OsString;
 use std::os::unix::net::UnixListener;
@@ -38,6 +39,17 @@ pub enum PausePoint {
     /// Pause before the program's first kernel or copy, so that it can compile its kernels first.
     #[strum(to_string = "work")]
     AtFirstGpuWork,
+    /// Pause whenever the program wants the GPU after leaving it alone for a while, so that it can
+    /// compile between its kernels too. Only the probe for CUDA does this.
+    #[strum(to_string = "turns")]
+    AtEachGpuUse,
+}
+
+impl PausePoint {
+    /// Whether programs that are paused here may initialise the GPU at the same time.
+    pub fn lets_programs_meet(self) -> bool {
+        [PausePoint::AtFirstGpuWork, PausePoint::AtEachGpuUse].contains(&self)
+    }
 }
 
 /// Returns whether the probe can be injected into a program that uses `api`, without displacing
@@ -110,7 +122,7 @@ impl ProbeServer {
     pub fn read(&mut self, mut on_line: impl FnMut(usize, &str)) {
         while let Ok((stream, _)) = self.listener.accept() {
             if system::is_from_our_user(&stream) && stream.set_nonblocking(true).is_ok() {
-                let connection = ProbeConnection::new(stream, self.accepted_count);
+                let mut connection = ProbeConnection::new(stream, self.accepted_count);
                 self.accepted_count += 1;
                 if self.is_released {
                     connection.release();
@@ -124,6 +136,7 @@ impl ProbeServer {
                 match line {
                     "uses cuda" => _ = self.api_in_use.get_or_insert(GpuApi::Cuda),
                     "uses opencl" => _ = self.api_in_use.get_or_insert(GpuApi::Opencl),
+                    "waiting" | "idle" => {}
                     _ => on_line(process, line),
                 }
             })
@@ -142,7 +155,21 @@ impl ProbeServer {
     /// Lets all paused processes continue, as well as any that connect later.
     pub fn release(&mut self) {
         self.is_released = true;
-        self.connections.iter().for_each(ProbeConnection::release);
+        self.connections
+            .iter_mut()
+            .for_each(ProbeConnection::release);
+    }
+
+    /// Returns whether any process is in this `state` of taking turns at the GPU.
+    pub fn has_process(&self, state: GpuTurnState) -> bool {
+        self.connections.iter().any(|it| it.turn == state)
+    }
+
+    /// Lets the processes that wait for the GPU continue, until they next have to ask for it.
+    pub fn give_turn(&mut self) {
+        let connections = self.connections.iter_mut();
+        (connections.filter(|it| it.turn == GpuTurnState::Waiting))
+            .for_each(ProbeConnection::release);
     }
 
     /// Asks every process for its remaining kernel timings, which would be lost if it were killed.

@@ -28,7 +28,7 @@ pub struct RunningProcess {
     /// Receives SIGCHLD. Bench reaps the program itself, because only the caller of `wait4` learns
     /// its resource use.
     pub(super) child_signals: unix::Signal,
-    status: Option<ExitStatus>,
+    pub(super) status: Option<ExitStatus>,
     /// Set once `run_to_end` takes over killing the processes, so that `drop` does not wait for
     /// them again.
     pub(super) skip_kill_on_drop: bool,

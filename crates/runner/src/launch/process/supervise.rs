@@ -49,6 +49,9 @@ impl RunningProcess {
         tokio::pin!(signal);
 
         let end = loop {
+            if let Some(status) = self.status {
+                break ProcessEnd::Exited(status);
+            }
             let may_have_ended = tokio::select! {
                 biased;
                 signal = &mut signal => break ProcessEnd::Interrupted(signal),

@@ -183,12 +183,12 @@ impl ProcessLauncher<'_> {
         let run = self
             .executor
             .run(launch, start, traces_work, self.interrupt);
-        let (mut result, elapsed) = run.await?;
+        let mut result = run.await?;
         result.started_concurrently = started_concurrently;
         if launch.request.purpose != LaunchPurpose::Verify {
             self.starter
                 .policy
-                .review_launch(&launch.request, &result, elapsed)?;
+                .review_launch(&launch.request, &result)?;
         }
         Ok(result)
     }
@@ -215,11 +215,11 @@ impl ProcessLauncher<'_> {
             .executor
             .run(launch, start, traces_work, self.interrupt);
         let (mut outcome, report) = forked.run(run, self.forking.usual_time).await;
-        if let (Ok((result, _)), Ok(report)) = (&mut outcome, &report) {
+        if let (Ok(result), Ok(report)) = (&mut outcome, &report) {
             report.add_usage_to(&mut result.usage);
             result.busy_cpus = result.usage.cpu_s.unwrap_or(0.0) / result.duration.as_secs_f64();
         }
         self.fork_report = Some(report);
-        outcome.map(|(result, _)| result)
+        outcome
     }
 }

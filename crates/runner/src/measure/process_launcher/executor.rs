@@ -49,15 +49,15 @@ impl<'a> LaunchExecutor<'a> {
         }
     }
 
-    /// Runs `launch` to its end. Returns its result, and how long its turn took. With
-    /// `traces_work`, the result holds all the GPU work that the probe reported.
+    /// Runs `launch` to its end. With `traces_work`, the result holds all the GPU work that the probe
+    /// reported.
     pub async fn run(
         &mut self,
         launch: &ResolvedLaunch<'_>,
         start: LaunchStart,
         traces_work: bool,
         interrupt: &Interrupt,
-    ) -> Result<(LaunchResult, Duration), LaunchError> {
+    ) -> Result<LaunchResult, LaunchError> {
         let (request, command) = (launch.request, &launch.command);
         let setup = ReaderSetup {
             recipe: &self.workload.recipe,
@@ -89,7 +89,6 @@ impl<'a> LaunchExecutor<'a> {
         let is_first = self.launched.insert(request.side);
         let mut hooks = TelemetryAndProgressHooks::new(request.side, telemetry, is_first);
         hooks.is_priming = request.purpose == LaunchPurpose::Prime;
-        let began = Instant::now();
         let result = launch::execute(command, start, evaluator, &mut hooks, interrupt).await;
         self.last_ended = hooks.ended_at;
         self.has_loaded_probe = hooks.has_loaded_probe;
@@ -100,7 +99,7 @@ impl<'a> LaunchExecutor<'a> {
             withheld: withheld::names(&self.workload.recipe, SidePhase::Run),
             ..error
         })?;
-        Ok((LaunchResult { gpu, ..result }, began.elapsed()))
+        Ok(LaunchResult { gpu, ..result })
     }
 
     fn rest_of_gap(&self) -> Duration {

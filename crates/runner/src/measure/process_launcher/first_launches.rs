@@ -295,8 +295,14 @@ impl<'a> FirstLaunchWatcher<'a> {
         }
     }
 
-    /// Judges the first launches of `cell`, once every side's has ended.
-    pub fn review(&mut self, cell: CellId, redirects: &mut Redirects) -> FirstLaunchOutcome {
+    /// Judges the first launches of `cell`, once every side's has ended. `have_met` means that they ran
+    /// side by side.
+    pub fn review(
+        &mut self,
+        cell: CellId,
+        have_met: bool,
+        redirects: &mut Redirects,
+    ) -> FirstLaunchOutcome {
         self.finish_unused_watches();
         let ended = std::mem::take(&mut self.ended);
         let observed = Vec::from_iter(ended.iter().map(|(side, launch)| ObservedSide {
@@ -339,6 +345,10 @@ impl<'a> FirstLaunchWatcher<'a> {
                     redirects.save(&path, &self.bundle.workload.recipe);
                 }
                 let shared_file = self.accept(cell, &ended);
+                if have_met && shared_file.is_some() {
+                    // One may have filled its caches from what another had just written there.
+                    observed.iter().for_each(|it| self.undo(it.side, it.uses));
+                }
                 FirstLaunchOutcome::Accepted { shared_file }
             }
         }

@@ -14,7 +14,7 @@ use crate::launch::process::ProcessCommand;
 use crate::measure::LaunchRequest;
 use crate::watch::{self, Watch};
 use bench_core::model::{CellId, Finding, LaunchError, LaunchPurpose, Plan, SideId};
-use bench_core::{stats, words};
+use bench_core::stats;
 use bench_read::output::LaunchResult;
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
@@ -33,7 +33,7 @@ const SEED_EFFECT_ON_PYTHON: f64 = 0.175;
 /// The same for a figure that is mostly the GPU's, or a wait.
 const SEED_EFFECT_OTHERWISE: f64 = 0.02;
 /// A launch that keeps this much of a CPU busy, for this many seconds, may be timing Python itself.
-const MIN_CPU_BOUND_SHARE: f64 = 0.5;
+const MIN_CPU_BOUND_SHARE: f64 = 0.25;
 const MIN_CPU_BOUND_S: f64 = 0.02;
 
 /// What one run leaves for the next in the same process, such as the next step of a bisection.
@@ -197,7 +197,7 @@ impl<'a> Forking<'a> {
         match follower.finish(launch_time, interrupt).await {
             Ok(None) => self.is_on = false,
             Ok(Some(parent)) if is_worth_it(&parent) => {
-                tracing::debug!("{} modules are preloaded", parent.greeting.modules);
+                tracing::info!("from now on, launches are forked with their imports made");
                 self.memory.parent = Some(parent);
                 self.parents_started += 1;
                 self.tried = BTreeSet::from([request.side]);
@@ -252,17 +252,18 @@ impl<'a> Forking<'a> {
         let result = match outcome {
             Ok(result) => result,
             Err(error) => {
-                let error = words::launch_error_summary(error);
+                let error = error.cause.lines().next().unwrap_or_default();
                 // This is not logged, since a plain launch may yet fail in the same way.
                 (self.is_on, self.cause) =
                     (false, Some(format!("a forked launch of {side} {error}")));
                 return ForkReview::Repeat;
             }
         };
-        let outermost = report.doubts.iter().min_by_key(|(name, _)| name.len());
-        if let Some((module, doubt)) = outermost {
+        if let Some((module, doubt)) = report.doubts.first() {
             self.replace_parent(format!("`{module}` cannot be preloaded: {side} {doubt}"));
-            self.memory.excluded.extend(report.doubts.into_keys());
+            self.memory
+                .excluded
+                .extend(report.doubts.into_iter().map(|it| it.0));
             return ForkReview::UndoAndRepeat;
         }
         self.usual_time = self.usual_time.max(result.duration);

@@ -8,6 +8,7 @@ mod commands;
 mod executor;
 mod first_launches;
 mod forking;
+mod gpu_turns;
 mod hooks;
 mod import_follower;
 mod installed_packages;
@@ -274,9 +275,9 @@ impl Launcher for ProcessLauncher<'_> {
         if !self.first_launches.is_due(cell) {
             return FirstLaunchReview::Done(Vec::new());
         }
-        let outcome = self
-            .first_launches
-            .review(cell, &mut self.commands.redirects);
+        let outcome =
+            self.first_launches
+                .review(cell, has_primed_together, &mut self.commands.redirects);
         let is_redirected = matches!(outcome, FirstLaunchOutcome::Redirected);
         let mut must_repeat = std::mem::take(&mut self.has_discarded_a_watch);
         must_repeat |= self.forking.review_first_launches(!is_redirected);
@@ -293,8 +294,11 @@ impl Launcher for ProcessLauncher<'_> {
             FirstLaunchOutcome::Accepted {
                 shared_file: Some(file),
             } => {
-                self.starter
-                    .start_each_alone(&format!("the sides all write {}", file.display()));
+                let reason = format!("the sides all write {}", file.display());
+                self.starter.start_each_alone(&reason);
+                if has_primed_together {
+                    tracing::info!("{reason}, so their first launches are made again, in turn");
+                }
                 // Side by side, every launch finds a cache empty and fills it. Only launches that
                 // follow each other show whether one takes what another wrote.
                 must_repeat |= has_primed_together;

@@ -1,9 +1,11 @@
 //! Starts several launches together, and keeps them while the probe has them paused before their
 //! turn on the GPU. Their slow start-up, such as imports or compilation, then overlaps. Nothing is
-//! still starting while a launch is measured.
+//! still starting while a launch is measured. Launches that take turns at the GPU are kept once they
+//! have ended.
 
+use super::gpu_turns::GpuTurns;
 use crate::interrupt::Interrupt;
-use crate::launch::probe::{PausePoint, ProbeConfig};
+use crate::launch::probe::ProbeConfig;
 use crate::launch::process::ProcessCommand;
 use crate::launch::{StartedLaunch, StartupState};
 use crate::watch::Watch;
@@ -35,7 +37,7 @@ pub struct StagingOptions<'a> {
     pub recipe: &'a Recipe,
     /// Whether the other launches start only once the probe has connected from the first.
     pub waits_for_first_probe: bool,
-    /// How long the whole batch may take to reach the GPU.
+    /// How long a launch may run until it is paused or, if it takes turns at the GPU, has ended.
     pub timeout: Duration,
     pub interrupt: &'a Interrupt,
 }
@@ -64,7 +66,11 @@ impl StagedLaunches {
     ) -> bool {
         self.index_of(cell, command, traces_kernels)
             .is_some_and(|index| {
-                self.0[index].0.probe_config.pause_point == PausePoint::AtFirstGpuWork
+                self.0[index]
+                    .0
+                    .probe_config
+                    .pause_point
+                    .lets_programs_meet()
             })
     }
 
@@ -99,6 +105,7 @@ impl StagedLaunches {
         let mut started: Vec<(LaunchToStage, StartedLaunch)> = Vec::new();
         let (mut may_all_start, mut any_missed_pause) = (!options.waits_for_first_probe, false);
         let mut last_activity = (0, began);
+        let mut turns = GpuTurns::new();
         let mut next_message = WAIT_MESSAGE_INTERVAL;
         loop {
             while !any_missed_pause
@@ -126,10 +133,12 @@ impl StagedLaunches {
             // that is killed can leave a lock behind.
             started.retain_mut(|(_, launch)| {
                 let state = launch.poll(options.recipe);
-                may_all_start |= [StartupState::ProbeLoaded, StartupState::Paused].contains(&state);
+                may_all_start |=
+                    ![StartupState::Starting, StartupState::MissedPause].contains(&state);
                 match state {
                     StartupState::Starting | StartupState::ProbeLoaded => starting += 1,
                     StartupState::Paused => paused += 1,
+                    StartupState::Ended => {}
                     StartupState::MissedPause => any_missed_pause = true,
                 }
                 state != StartupState::MissedPause || is_alone
@@ -141,6 +150,7 @@ impl StagedLaunches {
                 }
                 return Ok(are_kept);
             }
+            turns.pass_on(started.iter_mut().map(|it| &mut it.1).collect());
             if paused == 0 {
                 last_activity = (u64::MAX, Instant::now());
             } else if last_activity.1.elapsed() > STUCK_AFTER {
@@ -153,7 +163,10 @@ impl StagedLaunches {
                 }
                 last_activity = (activity, Instant::now());
             }
-            if began.elapsed() > options.timeout {
+            if started
+                .iter()
+                .any(|it| it.1.running_time() > options.timeout)
+            {
                 let waited = text::duration(options.timeout);
                 return Err(LaunchError::failed(format!(
                     "did not reach the GPU within {waited} (--startup-timeout)"
@@ -161,7 +174,7 @@ impl StagedLaunches {
             }
             if began.elapsed() > next_message {
                 tracing::info!(
-                    "waiting for {starting} to reach the GPU ({} so far)",
+                    "waiting for {starting} of the launches that started together ({} so far)",
                     text::duration(next_message)
                 );
                 next_message += WAIT_MESSAGE_INTERVAL;

@@ -10,7 +10,7 @@ use crate::launch::probe::{self, PausePoint, ProbeConfig};
 use crate::measure::LaunchRequest;
 use bench_core::model::{CellId, LaunchError, LaunchPurpose, Plan, SideId};
 use bench_read::output::LaunchResult;
-use bench_read::recipe::{GpuApi, Recipe};
+use bench_read::recipe::{EndCondition, GpuApi, Recipe};
 use std::collections::HashMap;
 use std::time::Duration;
 
@@ -136,7 +136,13 @@ impl<'a> StagingPolicy<'a> {
         if self.has_given_up {
             None
         } else if are_priming_and_cold && self.may_inject_probe_by_default() {
-            Some(PausePoint::AtFirstGpuWork)
+            let run = &self.recipe.run;
+            let can_run_unattended =
+                run.gpu == Some(GpuApi::Cuda) && matches!(run.ends, EndCondition::Exit);
+            Some(match can_run_unattended {
+                true => PausePoint::AtEachGpuUse,
+                false => PausePoint::AtFirstGpuWork,
+            })
         } else if self.pauses(purpose) {
             Some(PausePoint::AtGpuInit)
         } else {
@@ -168,10 +174,13 @@ impl<'a> StagingPolicy<'a> {
             self.recipe.run.gpu == Some(GpuApi::Cuda) && !self.plan.spec.skip_gpu_check;
         StagingOptions {
             recipe: self.recipe,
-            waits_for_first_probe: pause_point == PausePoint::AtFirstGpuWork
+            waits_for_first_probe: pause_point.lets_programs_meet()
                 && !probe_is_sure_to_load
                 && !self.plan.is_staged,
-            timeout: self.plan.spec.timeouts().startup,
+            timeout: match pause_point {
+                PausePoint::AtEachGpuUse => self.plan.spec.timeouts().launch,
+                _ => self.plan.spec.timeouts().startup,
+            },
             interrupt,
         }
     }
@@ -207,7 +216,6 @@ impl<'a> StagingPolicy<'a> {
         &mut self,
         request: &LaunchRequest,
         result: &LaunchResult,
-        elapsed: Duration,
     ) -> Result<(), LaunchError> {
         let used_mb = result.usage.peak_memory_mb.unwrap_or(ASSUMED_MEMORY_MB);
         self.peak_memory_mb = Some(self.peak_memory_mb.unwrap_or(0.0).max(used_mb));
@@ -223,7 +231,7 @@ impl<'a> StagingPolicy<'a> {
         let (key, readings) = ((request.cell, request.side), LogReadings::of(result));
         if request.purpose == LaunchPurpose::Prime {
             self.first_readings.insert(key, readings);
-            self.is_worth_staging |= !self.has_measured && self.would_gain(result, elapsed);
+            self.is_worth_staging |= !self.has_measured && self.would_gain(result);
         } else if self.stages_by_default() && request.purpose == LaunchPurpose::Measure {
             let first = self
                 .first_readings
@@ -238,11 +246,11 @@ impl<'a> StagingPolicy<'a> {
     }
 
     /// Whether staging is left to bench, and a first launch has spent most of its time on start-up.
-    fn would_gain(&self, result: &LaunchResult, elapsed: Duration) -> bool {
+    fn would_gain(&self, result: &LaunchResult) -> bool {
         let time_to_gpu = result.time_to_gpu_driver.unwrap_or_default();
-        let time_on_gpu = match result.started_concurrently {
-            true => elapsed,
-            false => elapsed.saturating_sub(time_to_gpu),
+        let time_on_gpu = match result.paused_for {
+            Some(_) => result.duration,
+            None => result.duration.saturating_sub(time_to_gpu),
         };
         self.plan
             .spec
