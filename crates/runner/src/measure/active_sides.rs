@@ -207,6 +207,19 @@ impl<'a> ActiveSides<'a> {
         }
     }
 
+    /// Whether `side` is active, and has filled its caches in an earlier launch.
+    pub fn is_warm(&self, session: &MeasurementSession<impl Launcher>, side: SideId) -> bool {
+        let request = || {
+            self.request(
+                session,
+                side,
+                Round::BEFORE_THE_FIRST,
+                WindowMode::WholeLaunch,
+            )
+        };
+        self.members.contains_key(&side) && session.launcher.is_warm(request())
+    }
+
     /// Asks the launcher to start these launches ahead of their turns.
     pub async fn stage(
         &mut self,

@@ -80,6 +80,11 @@ pub trait Launcher {
         false
     }
 
+    /// Whether the requested launch would find its side's caches full.
+    fn is_warm(&self, _request: LaunchRequest<'_>) -> bool {
+        false
+    }
+
     /// Judges what the priming launches of `cell` did. Call this before its first round.
     fn review_first_launches(&mut self, _cell: CellId) -> FirstLaunchReview {
         FirstLaunchReview::Done(Vec::new())

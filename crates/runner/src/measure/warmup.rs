@@ -5,7 +5,7 @@
 use super::active_sides::ActiveSides;
 use super::launcher::Launcher;
 use super::session::{MeasurementSession, RunInterrupted, rounded_seconds};
-use bench_core::model::{MeasurementUpdate, Round, SideId};
+use bench_core::model::{MeasurementUpdate, Round, SearchQuestion, SideId};
 use bench_core::stats;
 use bench_read::output::LaunchResult;
 use bench_read::readers::WindowMode;
@@ -71,11 +71,17 @@ impl WarmupPlan {
         let mut checks = BTreeMap::new();
         let (mut warmup, mut window) = (spec.fixed_warmup(), spec.fixed_window());
         let deadline = session.launcher.now() + time_left;
+        // A halving step of a bisection only steers, and an earlier step has watched its baseline.
+        let goal = spec.search_goal.as_ref();
+        let is_halving = goal.is_some_and(|it| it.question != SearchQuestion::ConsecutiveChanges);
+        let mut sides = active_sides.sides();
+        sides.retain(|it| !(is_halving && *it == SideId::A && active_sides.is_warm(session, *it)));
         let primed = loop {
-            let primed = prime_all(session, active_sides, deadline).await?;
+            let primed = prime_all(session, active_sides, sides, deadline).await?;
             if !active_sides.review_priming(session).await? {
                 break primed;
             }
+            sides = active_sides.sides();
         };
         session.adapt_machine().await;
         if !spec.schedule.is_fixed() {
@@ -205,14 +211,14 @@ fn tune(
     tuned.min_window.min(affordable)
 }
 
-/// Makes a priming launch of every side, and returns their results. The fixed schedule makes them
+/// Makes a priming launch of each of `sides`, and returns their results. The fixed schedule makes them
 /// only if the launcher is to watch them.
 async fn prime_all(
     session: &mut MeasurementSession<'_, impl Launcher>,
     active_sides: &mut ActiveSides<'_>,
+    sides: Vec<SideId>,
     deadline: Duration,
 ) -> Result<Vec<(SideId, LaunchResult)>, RunInterrupted> {
-    let sides = active_sides.sides();
     if !session.plan().spec.schedule.is_fixed() {
         let turns = Vec::from_iter(sides.iter().map(|side| (*side, Round::BEFORE_THE_FIRST)));
         active_sides.stage(session, &turns).await?;

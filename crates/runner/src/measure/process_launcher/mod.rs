@@ -257,6 +257,11 @@ impl Launcher for ProcessLauncher<'_> {
         self.first_launches.is_due(cell) || !self.cache_warmth.is_equally_warm(sides)
     }
 
+    fn is_warm(&self, request: LaunchRequest<'_>) -> bool {
+        let settings = self.commands.settings(request);
+        !self.cache_warmth.is_cold(request.side, &settings)
+    }
+
     fn evidence_from_files(&self, sides: [SideId; 2]) -> Vec<Evidence> {
         self.first_launches.evidence(sides)
     }
