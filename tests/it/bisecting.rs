@@ -101,6 +101,19 @@ fn repeated_speeds(parts: &[(usize, &str)]) -> String {
 }
 
 #[test]
+fn a_halving_step_does_not_prime_its_baseline_again() {
+    let history = LinearHistory::new(&repeated_speeds(&[(1, "100"), (15, "80")]));
+    let ran = history.search("bisect").says("outcome=found");
+    let first_launches = |side| {
+        let line = format!("revision {side}: a first launch");
+        ran.stderr.matches(&line).count()
+    };
+    // The ends and the survey watch every side.
+    assert_eq!(first_launches("A"), 2);
+    assert!(first_launches("B") > 3);
+}
+
+#[test]
 fn a_single_change_is_found_in_few_builds_and_the_search_is_saved() {
     let history = LinearHistory::new(&repeated_speeds(&[(21, "100"), (11, "80")]));
     let ran = history

@@ -136,9 +136,8 @@ impl RunProgressReporter {
             self.status_line
                 .set_or_log(&format!("traced run {round}, revision {side}"));
         } else if (measurements.measured()).any(|it| (it.cell, it.side) == (cell, side)) {
-            self.status_line.set_or_log(&format!(
-                "revision {side}: an unmeasured launch, to watch its warm-up again"
-            ));
+            self.status_line
+                .set_or_log(&format!("revision {side}: an unmeasured launch"));
         } else {
             self.status_line.set_or_log(&format!(
                 "revision {side}: a first launch, to fill its caches"

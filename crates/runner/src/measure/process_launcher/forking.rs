@@ -345,10 +345,16 @@ impl<'a> Forking<'a> {
             .readings
             .iter()
             .filter(|((of, _), it)| *of == cell && !it.measured.is_empty());
-        let (&(_, side), check) =
-            in_cell.max_by_key(|(key, it)| (it.plain.len(), std::cmp::Reverse(key.1)))?;
         // A plain launch has another seed and layout, and so may differ by a good part of their effect.
-        match check.verdict(is_final, self.shared_seed_effect(uses_a_gpu) / 2.0) {
+        let tolerance = self.shared_seed_effect(uses_a_gpu) / 2.0;
+        let (&(_, side), check) = in_cell.max_by_key(|(key, it)| {
+            (
+                it.agrees(tolerance),
+                it.plain.len(),
+                std::cmp::Reverse(key.1),
+            )
+        })?;
+        match check.verdict(is_final, tolerance) {
             ReadingsVerdict::Agree => self.memory.parent.as_mut()?.confirm(),
             ReadingsVerdict::NeedMoreRounds => {}
             ReadingsVerdict::NeedAPlainLaunch => self.wanted_plain = Some((cell, side)),

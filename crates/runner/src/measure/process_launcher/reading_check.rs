@@ -75,14 +75,22 @@ impl ReadingCheck {
         (count > 0.0).then(|| (mean, tolerance.max(DEVIATIONS * deviation)))
     }
 
-    /// `is_final` means that no more rounds will come. Readings within `tolerance` always agree.
-    pub fn verdict(&self, is_final: bool, tolerance: f64) -> ReadingsVerdict {
+    /// Whether a plain launch reads as the forked ones do. Readings within `tolerance` always agree.
+    pub fn agrees(&self, tolerance: f64) -> bool {
         let tolerance = tolerance.max(MIN_TOLERANCE);
-        let agrees = |plain: &LogReadings| {
-            plain.are_near(&self.watched, tolerance)
-                || plain.agree(|it| self.range_of(it, tolerance))
+        // Watching and tracing may slow both of the first launches alike.
+        let near_watched = |name: &str| {
+            let reach = self.range_of(name, tolerance).map_or(tolerance, |it| it.1);
+            Some((*self.watched.0.get(name)?, reach))
         };
-        if self.plain.iter().any(agrees) {
+        (self.plain.iter()).any(|plain| {
+            plain.agree(near_watched) || plain.agree(|it| self.range_of(it, tolerance))
+        })
+    }
+
+    /// `is_final` means that no more rounds will come.
+    pub fn verdict(&self, is_final: bool, tolerance: f64) -> ReadingsVerdict {
+        if self.agrees(tolerance) {
             ReadingsVerdict::Agree
         } else if !is_final && self.measured.len() < ENOUGH_FORKED {
             ReadingsVerdict::NeedMoreRounds
@@ -125,6 +133,22 @@ mod tests {
         assert_eq!(verdict(&[112.0, 112.0], &steady, false), Differ);
         assert_eq!(verdict(&[112.0], &noisy, false), Agree);
         assert_eq!(verdict(&[200.0, 200.0], &noisy, false), Differ);
+    }
+
+    #[test]
+    fn the_two_watched_launches_may_differ_by_the_scatter_of_the_measured_ones() {
+        let agrees = |measured: [f64; 3]| {
+            let check = ReadingCheck {
+                plain: vec![launch(&[125.0])],
+                watched: launch(&[120.0]),
+                measured: measured.map(|it| launch(&[it])).into(),
+            };
+            check.agrees(0.0)
+        };
+        assert_eq!(
+            [[98.0, 100.0, 102.0], [100.0; 3]].map(agrees),
+            [true, false]
+        );
     }
 
     #[test]
