@@ -110,10 +110,11 @@ have_vastai() {
 
 have_harnesses() {
     [ -e /usr/include/benchmark/benchmark.h ] || apt_install libbenchmark-dev || return 1
+    [ -d /usr/include/catch2 ] || apt_install catch2 || return 1
     have_python || return 1
     export TEST_PYTEST_PYTHON=$tools/pytest/bin/python
-    [ -x "$tools/pytest/bin/pytest-benchmark" ] && return
-    python3 -m venv "$tools/pytest" && "$tools/pytest/bin/pip" install --quiet pytest-benchmark==5.3.1
+    [ -x "$tools/pytest/bin/pyperf" ] && return
+    python3 -m venv "$tools/pytest" && "$tools/pytest/bin/pip" install --quiet pytest-benchmark==5.3.1 pyperf==2.9.0
 }
 
 have_python_linters() {

@@ -13,11 +13,11 @@ use std::path::PathBuf;
 // The whole parsed command line of `bench`.
 /// Is this revision faster than that one? Start with `bench demo`.
 #[derive(Parser)]
-#[command(name = "bench", version, max_term_width = 110)]
+#[command(name = "bench", version, max_term_width = 100)]
 #[command(arg_required_else_help = true, args_override_self = true)]
 #[command(after_help = super::examples::TOP_LEVEL_EXAMPLES, mut_subcommands = super::examples::add_to_help)]
 pub struct Cli {
-    /// Say more about what is going on
+    /// Show the builds' output, and a line for each launch
     #[arg(short, long, global = true)]
     pub verbose: bool,
     #[command(subcommand)]

@@ -45,14 +45,43 @@ fn examples_for(command: &str) -> &'static [&'static str] {
     }
 }
 
-/// Appends a subcommand's examples to its `--help`.
+/// The options that `-h` shows of a command that has many.
+const EVERYDAY_OPTIONS: [&str; 10] = [
+    "precision",
+    "max-time",
+    "fail-if-slower",
+    "kernels",
+    "keep-warm",
+    "on",
+    "output",
+    "metric",
+    "points",
+    "root",
+];
+const RENTING_OPTIONS: [&str; 4] = ["registry", "image", "gpu-model", "max-cost"];
+
+/// Appends a subcommand's examples to its help, and keeps its rarer options for `--help`.
 pub fn add_to_help(command: Command) -> Command {
     let name = command.get_name();
     let lines: String = examples_for(name)
         .iter()
         .map(|it| format!("\n  bench {name} {it}").trim_end().to_owned())
         .collect();
-    command.after_help(format!("Examples:{lines}"))
+    let examples = format!("Examples:{lines}");
+    if !["compare", "run", "bisect", "history", "rent"].contains(&name) {
+        return command.after_help(examples);
+    }
+    let is_for_renting = name == "rent";
+    let is_everyday = |long: &str| {
+        EVERYDAY_OPTIONS.contains(&long) || (is_for_renting && RENTING_OPTIONS.contains(&long))
+    };
+    let hide_unless_everyday = |option: clap::Arg| {
+        let is_rare = option.get_long().is_some_and(|it| !is_everyday(it));
+        option.hide_short_help(is_rare)
+    };
+    (command.mut_args(hide_unless_everyday))
+        .after_help(format!("{examples}\n\n--help lists all options."))
+        .after_long_help(examples)
 }
 
 #[cfg(all(test, feature = "host"))]

@@ -103,7 +103,7 @@ fn repeated_speeds(parts: &[(usize, &str)]) -> String {
 #[test]
 fn a_halving_step_does_not_prime_its_baseline_again() {
     let history = LinearHistory::new(&repeated_speeds(&[(1, "100"), (15, "80")]));
-    let ran = history.search("bisect").says("outcome=found");
+    let ran = history.search("bisect -v").says("outcome=found");
     let first_launches = |side| {
         let line = format!("revision {side}: a first launch");
         ran.stderr.matches(&line).count()
@@ -134,7 +134,7 @@ fn a_single_change_is_found_in_few_builds_and_the_search_is_saved() {
     history
         .project
         .run("list")
-        .says(&format!("found {}", history.ids[21]));
+        .says(&format!("{} made it slower, by 20%.", history.ids[21]));
 }
 
 #[test]

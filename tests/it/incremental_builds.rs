@@ -84,7 +84,7 @@ impl RebuildProject {
             ("RUSTUP_HOME", &real("RUSTUP_HOME", ".rustup")),
         ];
         let ran = project
-            .run_with_env(&format!("compare {arguments} --repeats 1"), &variables)
+            .run_with_env(&format!("compare -v {arguments} --repeats 1"), &variables)
             .gives(&format!("b_value={speed}"));
         let log = project.read("log");
         let crates = ran

@@ -95,7 +95,6 @@ fn init_ignores_repeated_values_and_configured_durations() {
         ("speed 10s/60s/15m 45.5 n/a n/a H/s max 46.0 H/s".into(), 1, "45.50 H/s"),
         ("info depth 1 score cp 3 nps 900\ninfo depth 2 score cp 3 nps 950\nNodes/second : 1000".into(), 1, "1.000 knode/s"),
         ("3 loops: 9.33 usec per loop\nUserWarning: the best time (9.5 usec)".into(), 1, "9.330 µs/loop"),
-        ("a 2 second run\ncompleted in 2.01s".into(), 1, "wall: "),
     ];
     for (output, rows, expected) in layouts {
         let project = project_after_init(&format!("cat <<'END'\n{output}\nEND"), "");

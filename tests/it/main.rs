@@ -5,6 +5,7 @@
 
 mod fake_cuda;
 mod fake_engine;
+mod first_use;
 mod git_server;
 mod machine_fixture;
 #[path = "../../scripts/simulation/mod.rs"]

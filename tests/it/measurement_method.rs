@@ -15,7 +15,7 @@ use bench_report::ReportFormat;
 use bench_runner::measure::LaunchRequest;
 
 fn text_report(record: &Record) -> String {
-    ReportFormat::TEXT.render(std::slice::from_ref(record))
+    (ReportFormat::TEXT.render(std::slice::from_ref(record))).replace("\n    ", " ")
 }
 
 /// Returns the sides of the measured launches in order, such as `ABBA`.

@@ -96,7 +96,7 @@ fn warm_up_calibration_is_repeated_for_a_changing_speed_but_not_for_a_wrong_time
     );
     let ran = project(&fake_profanity2_at("9.999 GH/s"), &warms_once, "timer")
         .run_with_env(
-            "compare main new --mode rounds --precision 50 --max-time 60",
+            "compare main new -v --mode rounds --precision 50 --max-time 60",
             &[("BENCH_SKIP_GPU_CHECK", "1")],
         )
         .exits(0);

@@ -41,7 +41,10 @@ fn the_report_opens_with_the_counts_the_mean_and_the_largest_changes() {
                 .find(words)
                 .unwrap_or_else(|| panic!("no {words} in {report}"))
         };
-        assert!(at("2 slower, 1 faster") < at("geometric mean of 500 rows"));
+        assert!(
+            at("Of 500 benchmarks, 2 are slower by 20% to 30%, 1 is faster by 50%")
+                < at("geometric mean of 500 rows")
+        );
         assert!(at("geometric mean") < at("row40"));
         assert_eq!(first_rows(report), ["row300", "row40", "row7"]);
     }

@@ -309,6 +309,12 @@ impl FinishedCommand {
         format!("{}\n{}", self.stderr, self.stdout)
     }
 
+    /// Whether `text` was printed, even if it was wrapped.
+    fn has_said(&self, text: &str) -> bool {
+        let printed = self.both_streams();
+        printed.contains(text) || printed.replace("\n    ", " ").contains(text)
+    }
+
     #[track_caller]
     pub fn exits(self, code: i32) -> FinishedCommand {
         assert_eq!(self.code, code, "{}", self.both_streams());
@@ -319,7 +325,7 @@ impl FinishedCommand {
     #[track_caller]
     pub fn says(self, text: &str) -> FinishedCommand {
         assert!(
-            self.both_streams().contains(text),
+            self.has_said(text),
             "no `{text}` in:\n{}",
             self.both_streams()
         );
@@ -329,7 +335,7 @@ impl FinishedCommand {
     #[track_caller]
     pub fn never_says(self, text: &str) -> FinishedCommand {
         assert!(
-            !self.both_streams().contains(text),
+            !self.has_said(text),
             "`{text}` in:\n{}",
             self.both_streams()
         );

@@ -1,5 +1,5 @@
-//! End-to-end tests with the real Google Benchmark and pytest-benchmark, from `bench init` to the
-//! `--fail-if-slower` gate. They cover what recorded output cannot, such as rerunning only the
+//! End-to-end tests with the real Google Benchmark, pytest-benchmark, Catch2 and pyperf, from
+//! `bench init` to the `--fail-if-slower` gate. They cover what recorded output cannot, such as rerunning only the
 //! benchmarks that are still undecided.
 
 use crate::support::*;
@@ -107,5 +107,53 @@ fn pytest_benchmark_names_the_slower_test_from_its_table_and_its_file() {
             "slower"
         );
         assert_eq!(ran.field_by_metric("verdict").len(), 2);
+    }
+}
+
+#[test]
+#[ignore = "needs Catch2"]
+fn catch2_is_read_with_long_names_and_without_analysis() {
+    let long = "a name that is so long that Catch2 has to wrap it onto another line";
+    let suite = format!(
+        r#"#define CATCH_CONFIG_MAIN
+#define CATCH_CONFIG_ENABLE_BENCHMARKING
+#include <catch2/catch.hpp>
+#include <unistd.h>
+TEST_CASE("one") {{ BENCHMARK("nap") {{ return usleep(2000); }}; BENCHMARK("{long}") {{ return usleep(2000); }}; }}
+TEST_CASE("two") {{ BENCHMARK("nap") {{ return usleep(2000); }}; }}"#
+    );
+    let project = TestProject::new();
+    project.write("repo/suite.cc", suite);
+    assert!(
+        project
+            .command("c++", "suite.cc -o suite")
+            .status()
+            .unwrap()
+            .success()
+    );
+    for options in ["--benchmark-resamples 100", "--benchmark-no-analysis"] {
+        let ran = project.run(&format!(
+            "init --force -- ./suite --benchmark-samples 5 {options}"
+        ));
+        let ran = ran.exits(0).says("format = \"catch2\"");
+        ran.says("  one/nap: ")
+            .says("  two/nap: ")
+            .says(&format!("  {long}: "));
+    }
+}
+
+#[test]
+#[ignore = "needs pyperf"]
+fn pyperf_is_read_from_its_text_and_from_its_file() {
+    let project = TestProject::new();
+    let suite = "import pyperf\nrunner = pyperf.Runner(processes=2, values=2, loops=1)\n\
+        runner.bench_time_func('quick', lambda loops: 0.002)\nrunner.bench_time_func('slow', lambda loops: 1.5)\n";
+    project.write("repo/suite.py", suite);
+    let python = std::env::var("TEST_PYTEST_PYTHON").unwrap();
+    for options in ["", "-o out.json"] {
+        let ran = project.run(&format!("init --force -- '{python}' suite.py {options}"));
+        let ran = ran.exits(0).says("format = \"pyperf\"");
+        assert_eq!(ran.stdout.contains("file = "), !options.is_empty());
+        ran.says("quick: 2.000 ms").says("slow: 1.500 s");
     }
 }

@@ -8,6 +8,7 @@ mod format;
 mod github_action;
 mod gobench;
 pub mod header;
+mod headline;
 mod html;
 mod json;
 mod kernels;
@@ -21,6 +22,7 @@ mod summary;
 mod sweep;
 mod table;
 mod text;
+mod trend;
 mod view;
 
 pub use format::{FORMATS, ReportFormat, repeated_summary};

@@ -30,7 +30,7 @@ pub fn add_records(table: &mut ReportTable, records: &[Record], file: &Path) {
             view.headline_results().next(),
         ) {
             (RecordStatus::Partial, ..) => "unfinished".to_owned(),
-            (RecordStatus::Complete, Some(overview), _) => overview.counts(None),
+            (RecordStatus::Complete, Some(overview), _) => overview.counts(),
             (RecordStatus::Complete, None, Some(_)) => Vec::from_iter(
                 view.headline_results()
                     .map(|it| format!("{} {}", it.verdict(), it.delta())),

@@ -58,14 +58,25 @@ fn title(view: &RecordView, result: &RowView) -> String {
         view.plan.sides[SideId::A].name(),
         view.plan.sides[result.row.side].name(),
     );
-    let metric = &result.metric().name;
+    let (metric, machine) = (&result.metric().name, &view.measurements.machine.name);
     match view.plan.mode() {
+        "default" if view.is_part_of_a_trend => format!("{metric} on {machine}"),
+        mode if view.is_part_of_a_trend => {
+            format!("{metric} on {machine}, {mode} mode")
+        }
         "default" => format!("{b} against {a}: {metric}"),
         mode => format!("{b} against {a}: {metric}, {mode} mode"),
     }
 }
 
 fn build_table(title: String, results: &[(&RecordView, RowView)]) -> CrossMachineTable {
+    if results[0].0.is_part_of_a_trend {
+        return CrossMachineTable {
+            title,
+            table: crate::trend::table(results),
+            warning: None,
+        };
+    }
     let mut table = ReportTable::with_header([
         "machine",
         "verdict",

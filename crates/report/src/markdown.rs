@@ -1,6 +1,7 @@
 //! Renders a report as Markdown, for a comment on a pull request. Text from programs and
 //! repositories is escaped, and the report is cut to fit GitHub's limit on a comment's length.
 
+use crate::headline;
 use crate::kernels::KernelTableView;
 use crate::overview::MultiMetricOverview;
 use crate::sweep::SweepView;
@@ -57,8 +58,7 @@ pub fn render(views: &[RecordView]) -> String {
             parts.extend(record_parts(view, max_bytes));
             continue;
         }
-        let name =
-            maud::html! { (text::shorten(&printable(&view.machine_name), 80)) }.into_string();
+        let name = maud::html! { (text::shorten(&printable(&view.label()), 80)) }.into_string();
         let outcome = if view.final_results().next().is_none() {
             ": no result"
         } else {
@@ -137,7 +137,7 @@ fn record_parts(view: &RecordView, max_bytes: usize) -> Vec<String> {
     parts.extend(
         overview
             .iter()
-            .flat_map(|it| it.summary_lines(false))
+            .flat_map(|it| it.mean_lines())
             .map(|line| escaped(&line)),
     );
     let conclusion = overview.as_ref().map(MultiMetricOverview::conclusion);
@@ -211,7 +211,10 @@ fn record_parts(view: &RecordView, max_bytes: usize) -> Vec<String> {
 fn heading(view: &RecordView, overview: Option<&MultiMetricOverview>, has_alerts: bool) -> String {
     let first = view.headline_results().next();
     let headline = match (overview, first) {
-        (Some(overview), _) => overview.counts(None),
+        (Some(_), _) => headline::of(view)
+            .join(" ")
+            .trim_end_matches('.')
+            .to_owned(),
         (None, Some(result)) => format!("{}, {}", result.verdict(), result.delta()),
         (None, None) => "no result".to_owned(),
     };

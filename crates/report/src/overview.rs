@@ -73,16 +73,13 @@ impl<'a> MultiMetricOverview<'a> {
         self.top_row().conclusion()
     }
 
-    /// Counts the rows by verdict, as in `1 slower, 48 same, 1 undecided`. It covers one candidate,
-    /// or all of them if `side` is `None`.
-    pub fn counts(&self, side: Option<SideId>) -> String {
+    /// Counts the rows by verdict, as in `1 slower, 48 same, 1 undecided`, for a list of records.
+    pub fn counts(&self) -> String {
         let mut counts = IndexMap::from(
             ["slower", "faster", "same", "undecided", "missing", "added"].map(|word| (word, 0)),
         );
         let rows = self.view.record.assessment.rows.iter();
-        for row in rows.filter(|row| {
-            row.cell == self.top_row().row.cell && side.is_none_or(|side| side == row.side)
-        }) {
+        for row in rows.filter(|row| row.cell == self.top_row().row.cell) {
             let word = match &row.outcome {
                 RowOutcome::Compared(comparison) => match comparison.verdict {
                     Verdict::Slower => "slower",
@@ -108,15 +105,10 @@ impl<'a> MultiMetricOverview<'a> {
         })
     }
 
-    /// Returns the lines that sum up each candidate: its verdict counts and its geometric mean. The
-    /// counts are included only if `with_counts` is set or there are several candidates.
-    pub fn summary_lines(&self, with_counts: bool) -> Vec<String> {
-        let with_counts = with_counts || self.compared_candidates().count() > 1;
+    /// Returns a line on each candidate's geometric mean.
+    pub fn mean_lines(&self) -> Vec<String> {
         let mut lines = Vec::new();
         for side in self.compared_candidates() {
-            lines.extend(
-                with_counts.then(|| format!("{side} against A: {}", self.counts(Some(side)))),
-            );
             let mut means = self.view.record.assessment.means.iter();
             let mean = means.find(|mean| (mean.cell, mean.side) == (self.top_row().row.cell, side));
             lines.extend(mean.map(|mean| self.geometric_mean_line(mean)));

@@ -1,9 +1,29 @@
 //! Defines the table that all report formats share. Its cells are plain text, which each format
 //! lays out and escapes in its own way.
 
-use bench_core::text::printable;
+use bench_core::text::{QUOTE_PREFIX, printable};
 
 const MAX_COLUMN_WIDTH: usize = 200;
+/// The width that plain text is made to fit.
+const TEXT_WIDTH: usize = 100;
+/// The columns of remarks, which may move to a line of their own.
+const REMARK_COLUMNS: [&str; 3] = ["subject", "what changed", "hardware"];
+/// A first column that is wider than this holds names, which may move to a line of their own.
+const MIN_NAME_WIDTH: usize = 20;
+
+/// Breaks a long sentence into lines that fit, and indents all but the first. A program's quoted
+/// output and a table's row stay whole.
+pub fn wrapped(line: &str) -> Vec<String> {
+    if line.starts_with(QUOTE_PREFIX) || (line.trim().contains("  ") && !line.contains(". ")) {
+        return vec![line.to_owned()];
+    }
+    let options = textwrap::Options::new(TEXT_WIDTH)
+        .subsequent_indent("    ")
+        .word_splitter(textwrap::WordSplitter::NoHyphenation)
+        .break_words(false);
+    let lines = textwrap::wrap(line, options).into_iter();
+    lines.map(String::from).collect()
+}
 
 /// A table of unescaped text for a report, with one header row.
 #[derive(Debug, Default)]
@@ -24,7 +44,8 @@ impl ReportTable {
         self.rows.push(cells.into_iter().collect());
     }
 
-    /// Lays the table out as lines of plain text, with the columns padded to line up.
+    /// Lays the table out as lines of plain text, with the columns padded to line up. In a table that
+    /// would be too wide, remarks go below their rows, and if that is not enough, names go above.
     pub fn aligned_lines(&self) -> Vec<String> {
         let all = [&self.header].into_iter().chain(&self.rows);
         let rows: Vec<Vec<String>> = all
@@ -36,14 +57,29 @@ impl ReportTable {
                 *width = cell.chars().count().clamp(*width, MAX_COLUMN_WIDTH);
             }
         }
+        let is_too_wide =
+            |widths: &[usize]| widths.iter().map(|it| it + 2).sum::<usize>() > TEXT_WIDTH + 2;
+        let mut inline = 0..widths.len();
+        let has_remarks = (self.header.last()).is_some_and(|it| REMARK_COLUMNS.contains(&&**it));
+        if has_remarks && is_too_wide(&widths) {
+            inline.end -= 1;
+        }
+        if is_too_wide(&widths[inline.clone()]) && widths[0] > MIN_NAME_WIDTH {
+            inline.start += 1;
+        }
         let mut lines = Vec::new();
-        for row in &rows {
-            let line: String = row
-                .iter()
-                .zip(&widths)
+        for (index, row) in rows.iter().enumerate() {
+            lines.extend(row.iter().take(inline.start).cloned());
+            let cells = row.iter().zip(&widths).take(inline.end).skip(inline.start);
+            let line: String = cells
                 .map(|(cell, width)| format!("{cell:<width$}  "))
                 .collect();
-            lines.push(line.trim_end().to_owned());
+            lines.push("  ".repeat(inline.start) + line.trim_end());
+            let remarks = row
+                .iter()
+                .skip(inline.end)
+                .filter(|it| index > 0 && !it.is_empty());
+            lines.extend(remarks.map(|remark| format!("    {remark}")));
         }
         lines
     }

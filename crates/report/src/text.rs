@@ -1,14 +1,16 @@
 //! Renders the plain-text report for a terminal or a log. It has a human-readable result block for
 //! each record, followed by the `BENCH_KERNEL` and `BENCH_RESULT` lines that scripts parse.
 
+use crate::headline;
 use crate::kernels::KernelTableView;
 use crate::overview::{MAX_ROWS_SHOWN, MultiMetricOverview};
 use crate::sweep::SweepView;
+use crate::table::wrapped;
 use crate::view::{RecordView, RowView};
 use crate::{machines, summary};
 use bench_core::model::units::DisplayScale;
 use bench_core::model::{
-    BetterDirection, CellLaunches, Comparison, MetricId, PerCell, SideId, Verdict,
+    BetterDirection, CellLaunches, MetricId, PerCell, RecordStatus, SideId, Verdict,
 };
 use bench_core::stats;
 use bench_core::store::kernel_line;
@@ -26,8 +28,13 @@ pub fn render(views: &[RecordView]) -> String {
     for view in views {
         if view.is_one_of_several {
             lines.push(String::new());
+            let kind = if view.is_part_of_a_trend {
+                "run"
+            } else {
+                "machine"
+            };
             lines.push(
-                format!("machine: {}  {}", view.machine_name, view.hardware())
+                format!("{kind}: {}  {}", view.label(), view.hardware())
                     .trim_end()
                     .to_owned(),
             );
@@ -45,8 +52,8 @@ pub fn render(views: &[RecordView]) -> String {
     }
     lines.iter_mut().for_each(|line| *line = inert_line(line));
     for view in views {
-        let is_one_of_several =
-            view.is_one_of_several || view.measurements.machine.other_machines_in_run > 0;
+        let is_one_of_several = (view.is_one_of_several && !view.is_part_of_a_trend)
+            || view.measurements.machine.other_machines_in_run > 0;
         lines.extend(kernel_line::lines(
             view.record,
             is_one_of_several.then_some(&view.machine_name),
@@ -59,10 +66,11 @@ pub fn render(views: &[RecordView]) -> String {
                 .other_machines_in_run
                 .saturating_add(1),
         );
-        let machine_label = (machine_count > 1).then_some(MultiMachineLabel {
-            machine: &view.machine_name,
-            machine_count,
-        });
+        let machine_label =
+            (machine_count > 1 && !view.is_part_of_a_trend).then_some(MultiMachineLabel {
+                machine: &view.machine_name,
+                machine_count,
+            });
         lines.extend(result_line::lines(view.record, machine_label));
     }
     lines.iter().map(|line| printable(line) + "\n").collect()
@@ -139,6 +147,17 @@ fn detailed_lines(
 fn result_block(view: &RecordView) -> Vec<String> {
     let mut lines = vec![BLOCK_START.to_owned()];
     lines.extend(view.status_note());
+    // Scripts parse profanity2's block, so it keeps its layout.
+    let keeps_layout = view.plan.program.name == "profanity2";
+    if !keeps_layout && view.record.status() == RecordStatus::Complete {
+        lines.extend(headline::of(view));
+        lines.extend(
+            MultiMetricOverview::of(view)
+                .iter()
+                .flat_map(|it| it.mean_lines()),
+        );
+        lines.push(String::new());
+    }
     if let Some(sweep) = SweepView::of(view) {
         lines.extend(sweep.grid().aligned_lines());
         lines.push(String::new());
@@ -154,8 +173,6 @@ fn result_block(view: &RecordView) -> Vec<String> {
     let mut shown: Vec<RowView> = view.headline_results().collect();
     let overview = MultiMetricOverview::of(view);
     if let Some(overview) = &overview {
-        lines.extend(overview.summary_lines(true));
-        lines.push(String::new());
         // When the rows are shown in detail, a slowdown should be read first, so its metric is
         // moved to the top.
         let slowdown = Some(overview.top_row()).filter(|first| first.verdict() == Verdict::Slower);
@@ -198,7 +215,16 @@ fn result_block(view: &RecordView) -> Vec<String> {
             .map(|sentence| format!("gate: {sentence}")),
     );
     lines.push(BLOCK_END.to_owned());
-    lines
+    let is_parsed = |line: &str| {
+        ["   runs:", "warning:"]
+            .iter()
+            .any(|it| line.starts_with(it))
+    };
+    let fit = |line: String| match keeps_layout && is_parsed(&line) {
+        true => vec![line],
+        false => wrapped(&line),
+    };
+    lines.into_iter().flat_map(fit).collect()
 }
 
 /// Lists the median, spread and launch values of the baseline and each candidate. All of `results`
@@ -275,7 +301,7 @@ fn verdict_lines(result: &RowView) -> Vec<String> {
         format!("{} vs A: {}", result.row.side, result.delta()),
         format!("95% interval: {}", result.interval()),
     ];
-    lines.extend(interval_plot(result.comparison));
+    lines.extend(interval_plot(result));
     lines.push(format!(
         "verdict: {}. {}",
         result.verdict(),
@@ -296,25 +322,39 @@ fn verdict_lines(result: &RowView) -> Vec<String> {
 }
 
 /// Draws the confidence interval (brackets) and the estimate (star) against zero, as in
-/// `-6.0% ..........0......[-*-]. +6.0%`.
-fn interval_plot(comparison: &Comparison) -> Option<String> {
-    let interval = comparison.interval?;
-    let limit_pct = 1.1 * interval.low_pct.abs().max(interval.high_pct.abs()).max(0.1);
+/// `-6.0% ..........0......[-*-]. +6.0%`. Ratios get a logarithmic axis.
+fn interval_plot(result: &RowView) -> Option<String> {
+    let (comparison, change) = (result.comparison, result.formatted_change());
+    let interval = comparison.interval.filter(|_| !change.bounds_nothing())?;
+    let is_logarithmic = change.has_ratio_bounds() && interval.low_pct > -100.0;
+    let scale = |pct: f64| match is_logarithmic {
+        true => (pct / 100.0).ln_1p(),
+        false => pct,
+    };
+    let right = 1.1
+        * scale(interval.low_pct)
+            .abs()
+            .max(scale(interval.high_pct).abs())
+            .max(0.1);
     // A value cannot fall by more than 100%, so the axis stops there.
-    let left = (-limit_pct).max(interval.low_pct.min(-100.0));
+    let left = (-right).max(interval.low_pct.min(-100.0));
     let column = |pct: f64| {
-        let share = (pct - left) / (limit_pct - left);
+        let share = (scale(pct) - left) / (right - left);
         ((share * (PLOT_WIDTH - 1) as f64).round() as usize).min(PLOT_WIDTH - 1)
     };
+    let [left_label, right_label] = [left, right].map(|end| match is_logarithmic {
+        true => change.bound(100.0 * end.exp_m1()),
+        false => format!("{end:+.1}%"),
+    });
     let (low, high) = (column(interval.low_pct), column(interval.high_pct));
     let mut marks = ['.'; PLOT_WIDTH];
     marks[low.min(high)..=high].fill('-');
     marks[low] = '[';
     marks[high] = ']';
-    marks[column(0.0)] = '0';
+    marks[column(0.0)] = if is_logarithmic { '1' } else { '0' };
     marks[column(comparison.delta_pct)] = '*';
     Some(format!(
-        "   {left:+.1}% {} {limit_pct:+.1}%",
+        "   {left_label} {} {right_label}",
         String::from_iter(marks)
     ))
 }

@@ -2,6 +2,7 @@
 //! output format goes through these views, so that all of them show the same results in the same
 //! words.
 
+use crate::trend;
 use bench_core::analysis::gate;
 use bench_core::model::units::DisplayScale;
 use bench_core::model::{
@@ -20,6 +21,8 @@ pub struct RecordView<'a> {
     pub machine_name: String,
     /// Whether the report covers other records besides this one.
     pub is_one_of_several: bool,
+    /// Whether those records are all from this machine, and of other commits.
+    pub is_part_of_a_trend: bool,
 }
 
 /// A view of one result, for reports: one candidate compared with the baseline, on one metric in
@@ -35,7 +38,7 @@ impl<'a> RecordView<'a> {
     /// Creates a view of each record in a report, and gives each a unique machine name.
     pub fn all(records: &'a [Record]) -> Vec<RecordView<'a>> {
         let mut counts: HashMap<String, usize> = HashMap::new();
-        let mut views = Vec::new();
+        let (mut views, is_a_trend) = (Vec::new(), trend::is_shown_by(records));
         for record in records {
             let mut view = RecordView {
                 record,
@@ -43,6 +46,7 @@ impl<'a> RecordView<'a> {
                 plan: record.plan(),
                 machine_name: String::new(),
                 is_one_of_several: records.len() > 1,
+                is_part_of_a_trend: is_a_trend,
             };
             let names = [record.measurements.machine.name.clone(), view.hardware()];
             let name = names
@@ -59,6 +63,18 @@ impl<'a> RecordView<'a> {
             views.push(view);
         }
         views
+    }
+
+    /// Returns what tells this record from the report's others: its machine, or its date and commit.
+    pub fn label(&self) -> String {
+        match self.is_part_of_a_trend {
+            true => format!(
+                "{}, {}",
+                trend::date(self),
+                self.plan.sides[SideId::B].short_commit()
+            ),
+            false => self.machine_name.clone(),
+        }
     }
 
     /// Describes the machine's GPUs, as in `2 x RTX 3060`, or its CPU if it has no GPU.
@@ -227,7 +243,7 @@ impl<'a> RowView<'a> {
         }
     }
 
-    fn formatted_change(&self) -> FormattedChange {
+    pub fn formatted_change(&self) -> FormattedChange {
         FormattedChange::of(self.comparison, self.record.plan().spec.schedule)
     }
 

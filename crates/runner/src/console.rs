@@ -29,6 +29,11 @@ pub fn start_logging(verbose: bool) {
         .init();
 }
 
+/// Whether the user has passed `--verbose`.
+pub fn is_verbose() -> bool {
+    tracing::enabled!(Level::DEBUG)
+}
+
 /// Whether standard error is a terminal that can show status lines which update in place.
 pub fn can_show_status_lines() -> bool {
     io::stderr().is_terminal() && !STATUS_LINES.is_hidden()

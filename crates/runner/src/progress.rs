@@ -1,5 +1,5 @@
 //! Shows the progress of a run while it measures. A terminal gets one line that is updated in
-//! place. A log gets ordinary lines, which are rate-limited so that a long run does not flood it.
+//! place. A log gets a line now and then, or one for each launch with `--verbose`.
 
 use crate::console::{self, TerminalStatusLine};
 use bench_core::model::units::DisplayScale;
@@ -11,10 +11,14 @@ use bench_core::{text, words};
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-/// The number of launches that each get a log line. After these, at most one launch is logged per
+/// Without `--verbose`, a log gets a line of progress this often.
+const QUIET_INTERVAL: Duration = Duration::from_secs(10);
+/// With it, this many launches each get a log line. After these, at most one launch is logged per
 /// `LOG_INTERVAL`.
 const LAUNCHES_ALWAYS_LOGGED: usize = 60;
 const LOG_INTERVAL: Duration = Duration::from_secs(2);
+/// The fixed schedule usually has few launches, and lists this many even without `--verbose`.
+const FIXED_LAUNCHES_LOGGED: usize = 12;
 
 /// Turns the events of a running benchmark into progress messages.
 #[derive(Default)]
@@ -23,7 +27,7 @@ pub struct RunProgressReporter {
     /// The current estimate and the time left, as text to append to each progress line.
     estimate_text: String,
     measured_launches: usize,
-    /// When a finished launch was last logged.
+    /// When progress was last logged.
     last_logged: Option<Instant>,
     /// The cells in which at least one launch has started.
     started_cells: BTreeSet<CellId>,
@@ -35,6 +39,26 @@ pub struct RunProgressReporter {
 }
 
 impl RunProgressReporter {
+    /// Whether a log is due another line of progress. If it is, the caller must write one.
+    fn takes_a_line(&mut self) -> bool {
+        let interval = match console::is_verbose() {
+            true if self.measured_launches <= LAUNCHES_ALWAYS_LOGGED => Duration::ZERO,
+            true => LOG_INTERVAL,
+            false => QUIET_INTERVAL,
+        };
+        let is_due = self.last_logged.is_none_or(|it| it.elapsed() >= interval);
+        if is_due {
+            self.last_logged = Some(Instant::now());
+        }
+        is_due
+    }
+
+    fn show_unmeasured(&mut self, status: &str) {
+        if console::can_show_status_lines() || self.takes_a_line() {
+            self.status_line.set_or_log(status);
+        }
+    }
+
     pub fn show(&mut self, measurements: &Measurements, event: &RunEvent) {
         let plan = &measurements.plan;
         match *event {
@@ -118,7 +142,7 @@ impl RunProgressReporter {
     }
 
     fn show_launch_start(
-        &self,
+        &mut self,
         measurements: &Measurements,
         cell: CellId,
         side: SideId,
@@ -133,13 +157,11 @@ impl RunProgressReporter {
                 self.estimate_text
             ));
         } else if purpose == LaunchPurpose::Trace {
-            self.status_line
-                .set_or_log(&format!("traced run {round}, revision {side}"));
+            self.show_unmeasured(&format!("traced run {round}, revision {side}"));
         } else if (measurements.measured()).any(|it| (it.cell, it.side) == (cell, side)) {
-            self.status_line
-                .set_or_log(&format!("revision {side}: an unmeasured launch"));
+            self.show_unmeasured(&format!("revision {side}: an unmeasured launch"));
         } else {
-            self.status_line.set_or_log(&format!(
+            self.show_unmeasured(&format!(
                 "revision {side}: a first launch, to fill its caches"
             ));
         }
@@ -151,11 +173,9 @@ impl RunProgressReporter {
         };
         self.measured_launches += 1;
         let plan = &measurements.plan;
-        let is_due = self.measured_launches <= LAUNCHES_ALWAYS_LOGGED
-            || self
-                .last_logged
-                .is_none_or(|logged| logged.elapsed() >= LOG_INTERVAL);
-        if is_due && (plan.spec.schedule.is_fixed() || !console::can_show_status_lines()) {
+        let is_listed =
+            plan.spec.schedule.is_fixed() && self.measured_launches <= FIXED_LAUNCHES_LOGGED;
+        if is_listed || (!console::can_show_status_lines() && self.takes_a_line()) {
             let value = match launch.samples.len() {
                 rows if measurements.is_a_suite() => format!("{rows} rows"),
                 _ => DisplayScale::fitting(sample.value, &measurements.metrics[sample.metric].unit)
@@ -166,7 +186,6 @@ impl RunProgressReporter {
                 self.launch_label(plan, launch.cell, launch.round, launch.side),
                 self.estimate_text
             );
-            self.last_logged = Some(Instant::now());
         }
     }
 }

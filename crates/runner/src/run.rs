@@ -8,6 +8,7 @@ use crate::isolation::InputsSnapshot;
 use crate::launch::process::pinning;
 use crate::launch::{gpu, machine};
 use crate::measure::{self, ProcessLauncher};
+use crate::measure::{FirstLaunchReview, LaunchRequest, Launcher};
 use crate::progress::RunProgressReporter;
 use crate::saving::RecordDestination;
 use anyhow::Result;
@@ -15,9 +16,13 @@ use bench_core::model::{
     CellId, FailedLaunch, FailureReason, FailureScope, Finding, LaunchError, MeasurementUpdate,
     Measurements, Plan, Record, RunEvent, SideFailure, SideId,
 };
+use bench_core::model::{LaunchPurpose, Round, Vars};
 use bench_core::store::journal_log::JournalLogEncoder;
 use bench_core::{analysis, words};
+use bench_read::output::LaunchResult;
+use bench_read::readers::WindowMode;
 use std::path::Path;
+use std::time::Duration;
 
 /// Launches the bundle's programs as `plan` says, and assesses the measurements to give a `Record`.
 /// If there is a `print_step`, it receives each change to the measurements as log lines, for a host
@@ -93,6 +98,44 @@ pub async fn measure_bundle(
     let record = analysis::assess(measurements);
     destination.save(&record, journal.is_some());
     Ok(record)
+}
+
+/// Makes the baseline's first launch as a run of `plan` would, and returns what the recipe reads.
+pub async fn launch_baseline_once(
+    bundle: &Bundle,
+    plan: &Plan,
+    interrupt: &Interrupt,
+) -> Result<Result<LaunchResult, LaunchError>> {
+    let telemetry = gpu::selection::check_and_open(bundle, &plan.spec);
+    let telemetry = interrupt.run_or_cancel(telemetry).await?;
+    let _changes_guard = as_built::start_run(bundle, &machine::describe(telemetry.as_ref()))?;
+    let _relocation_guard = relocation::relocate(&bundle.root, plan.sides.keys())?;
+    let mut launcher = ProcessLauncher::new(bundle, plan, Vec::new(), telemetry, interrupt);
+    let request = LaunchRequest {
+        cell: CellId::FIRST,
+        side: SideId::A,
+        seed: plan.seed_of(Round::BEFORE_THE_FIRST),
+        cell_vars: &Vars::default(),
+        window_mode: match bundle.workload.recipe.runs_until_stopped() {
+            true => WindowMode::Calibration {
+                limit: Duration::from_secs(5),
+            },
+            false => WindowMode::WholeLaunch,
+        },
+        purpose: LaunchPurpose::Prime,
+        row_filter: &[],
+        wants_gpu_work: false,
+    };
+    loop {
+        let outcome = launcher.launch(request).await;
+        match launcher.review_first_launches(request.cell) {
+            FirstLaunchReview::Repeat if outcome.is_ok() => {}
+            FirstLaunchReview::Done(mut refused) if outcome.is_ok() && !refused.is_empty() => {
+                return Ok(Err(refused.remove(0).1));
+            }
+            _ => return Ok(outcome),
+        }
+    }
 }
 
 /// Returns the failure that voids a run in which an input changed. It is the baseline's, since it

@@ -87,6 +87,12 @@ pub enum HostCommand {
         /// What the command exits with when all is well
         #[arg(long, value_name = "CODE", default_value = "0")]
         exit_code: i32,
+        /// Which figure to measure, by its number in the list that init has shown
+        #[arg(long, value_name = "NUMBER")]
+        pick: Option<usize>,
+        /// Write the recipe without building and launching it in a clean copy of the tree
+        #[arg(long)]
+        skip_proof: bool,
         /// Your benchmark, with its options
         #[arg(required = true, trailing_var_arg = true)]
         command: Vec<String>,
@@ -189,6 +195,8 @@ pub async fn dispatch(command: HostCommand, interrupt: &Interrupt) -> Result<u8>
             timeout,
             better,
             exit_code,
+            pick,
+            skip_proof,
             command,
         } => {
             let working_folder = std::env::current_dir()?;
@@ -200,6 +208,8 @@ pub async fn dispatch(command: HostCommand, interrupt: &Interrupt) -> Result<u8>
                     force,
                     better,
                     exit_code,
+                    pick,
+                    skips_proof: skip_proof,
                 },
                 interrupt,
             )

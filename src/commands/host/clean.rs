@@ -27,6 +27,9 @@ pub fn clean(should_remove: bool) -> Result<()> {
             "Pythons that --keep-warm had left, and that are now stopped: {stopped}"
         ));
     }
+    if should_remove {
+        folders::remove(&bench_host::build::logs_folder())?;
+    }
     let mut unused = Vec::new();
     for item in &items {
         let is_unused = if should_remove {

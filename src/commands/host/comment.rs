@@ -60,9 +60,8 @@ struct GitHubClient {
 }
 
 fn required_env_var(name: &str) -> Result<String> {
-    folders::env_var(name).ok_or_else(|| {
-        refusal!("{name} is not set; this command is for the workflow in docs/ci.md")
-    })
+    folders::env_var(name)
+        .ok_or_else(|| refusal!("{name} is not set; this command is for a GitHub Actions workflow"))
 }
 
 /// Posts or updates the pull request comment that reports `record`. Each `label` has its own

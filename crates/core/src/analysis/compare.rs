@@ -311,7 +311,9 @@ fn within_spread(row: &RowSamples, comparison: &Comparison) -> Option<Finding> {
         return None;
     }
     let spread_pct = comparison.a.spread_pct.max(comparison.b.spread_pct);
-    let is_within = comparison.a.launches > 1 && comparison.delta_pct.abs() <= spread_pct;
+    // The change is taken against the smaller side, so that it is the same whichever side is A.
+    let size_pct = 100.0 * (comparison.delta_pct / 100.0).ln_1p().abs().exp_m1();
+    let is_within = comparison.a.launches > 1 && size_pct <= spread_pct;
     is_within.then_some(Finding::WithinSpread {
         spread_pct,
         may_be_noise,

@@ -19,7 +19,8 @@ pub fn conclusion(measurements: &Measurements, row: &Row, comparison: &Compariso
     let plan = &measurements.plan;
     let candidate = row.side;
     let metric = &measurements.metrics[row.metric].name;
-    let decimals = FormattedChange::of(comparison, plan.spec.schedule).shown_decimals();
+    let change = FormattedChange::of(comparison, plan.spec.schedule);
+    let decimals = change.shown_decimals();
     let best_cells = &measurements.cells[row.cell].best_cells;
     let is_identical = plan.identical_to_baseline.contains(&candidate)
         && best_cells.first() == best_cells.get(candidate);
@@ -56,9 +57,12 @@ pub fn conclusion(measurements: &Measurements, row: &Row, comparison: &Compariso
                 }
                 _ => String::new(),
             };
+            let amount = match change.has_ratio_bounds() {
+                true => format!("{} A's", change.interval()),
+                false => format!("{least:.decimals$}% to {most:.decimals$}% {direction}"),
+            };
             format!(
-                "{candidate} is {} than A{}: its {metric} is {least:.decimals$}% to \
-                 {most:.decimals$}% {direction}{margin_clause}.{}{cause}",
+                "{candidate} is {} than A{}: its {metric} is {amount}{margin_clause}.{}{cause}",
                 comparison.verdict,
                 typical_launch_clause(coverage),
                 coverage_sentence(coverage)
@@ -147,18 +151,14 @@ fn typical_launch_clause(coverage: &VerdictCoverage) -> &'static str {
     }
 }
 
-/// Returns a sentence on how much of each launch was observed, or nothing if that is unknown.
+/// Returns a sentence on how much of each launch was observed, if bench stopped the launches.
 fn coverage_sentence(coverage: &VerdictCoverage) -> String {
-    let seconds = text::seconds(coverage.seconds);
-    match coverage {
-        VerdictCoverage { seconds: 0.0, .. } => String::new(),
-        VerdictCoverage {
-            were_stopped: true, ..
-        } => format!(" Only the first {seconds} of each launch's readings were seen."),
-        VerdictCoverage { seconds: ..1.0, .. } => {
-            " Each launch was seen whole, and took under 1s.".into()
-        }
-        _ => format!(" Each launch was seen whole, and took {seconds}."),
+    match coverage.were_stopped && coverage.seconds > 0.0 {
+        true => format!(
+            " Only the first {} of each launch's readings were seen.",
+            text::seconds(coverage.seconds)
+        ),
+        false => String::new(),
     }
 }
 

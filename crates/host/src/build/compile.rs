@@ -5,7 +5,7 @@
 use super::copy;
 use super::dependencies::BuildDependencies;
 use super::lfs::LfsPointers;
-use super::log::BuildLog;
+use super::log::{self, BuildLog};
 use super::plan::BuildPlan;
 use super::referenced_names::NamesInBuildFiles;
 use super::reuse::{self, RelatedBuilds};
@@ -20,7 +20,6 @@ use bench_read::output::{OutputHandler, ProcessEnd, describe_exit};
 use bench_runner::bundle::build_site::{KEPT_FOLDER, SIDE_FOLDER};
 use bench_runner::bundle::python::{self, SidePhase};
 use bench_runner::bundle::{INPUTS, TREE, environment, relocation, withheld};
-use bench_runner::console::TerminalStatusLine;
 use bench_runner::interrupt::Interrupt;
 use bench_runner::isolation::{
     InputsSnapshot, OutsideWritesLedger, Redirects, ViolationKind, Zone, ZoneMap,
@@ -273,8 +272,12 @@ impl SideBuilder<'_> {
             );
         }
         let mut printer = BuildOutputPrinter {
-            log: BuildLog::default(),
-            live: TerminalStatusLine::default(),
+            log: BuildLog::new(&format!(
+                "{:.8}-{}",
+                text::digest(&self.plan.manifest().repository),
+                self.side
+            )),
+            tail: log::last_lines(),
             secrets: &self.plan.secrets(),
         };
         let (end, _) = process::supervise(command, watch, &mut printer, self.interrupt)
@@ -282,14 +285,17 @@ impl SideBuilder<'_> {
             .context("cannot start the build")?;
         match end {
             ProcessEnd::Exited(status) if status.success() => Ok(()),
-            ProcessEnd::Exited(status) => failed(
-                format!(
-                    "the build `{script}` {}{}",
-                    describe_exit(status),
-                    self.hint()
-                ),
-                printer.log.last_lines(),
-            ),
+            ProcessEnd::Exited(status) => {
+                printer.log.point_to_file();
+                failed(
+                    format!(
+                        "the build `{script}` {}{}",
+                        describe_exit(status),
+                        self.hint()
+                    ),
+                    printer.tail.lines().map(String::from).collect(),
+                )
+            }
             ProcessEnd::Interrupted(signal) => Err(signal.into()),
             ProcessEnd::Stopped => unreachable!("a build log never asks to stop"),
         }
@@ -338,12 +344,12 @@ pub fn build_command(
 struct BuildOutputPrinter<'a> {
     secrets: &'a [Secret],
     log: BuildLog,
-    live: TerminalStatusLine,
+    tail: text::LastLines,
 }
 
 impl OutputHandler for BuildOutputPrinter<'_> {
     fn on_line(&mut self, _at: Duration, line: &str) {
         self.log
-            .push(&Secret::hide_all(self.secrets, line), &self.live);
+            .push(&Secret::hide_all(self.secrets, line), &mut self.tail);
     }
 }

@@ -73,8 +73,14 @@ impl ExtraFiles {
             .iter()
             .chain(&chosen.workload.recipe.checks.accept);
         let keeps_own_benchmarks = accepted.any(|it| *it == Check::Benchmark);
-        for path in build.overlay.iter().chain(&build.benchmark_paths) {
-            let is_benchmark = !build.overlay.contains(path);
+        let mut overlays = Vec::from_iter(&build.overlay);
+        for path in &build.uncommitted_paths {
+            if source.files_under(commits[SideId::A], path)?.is_empty() {
+                overlays.push(path);
+            }
+        }
+        for path in overlays.iter().copied().chain(&build.benchmark_paths) {
+            let is_benchmark = !overlays.contains(&path);
             // A recipe from the baseline's commit takes its overlays from that commit too, because
             // the working copy may be a candidate. The benchmark comes from there for any recipe.
             let mut baseline_files = source.files_under(commits[SideId::A], path)?;

@@ -73,6 +73,7 @@ pub fn snapshot_sides(
             .shared_input_paths
             .iter()
             .chain(&build.overlay)
+            .chain(&build.uncommitted_paths)
             .chain(&build.benchmark_paths)
             .map(String::as_str)
             .chain(given_overlays)

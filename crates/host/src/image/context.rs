@@ -2,11 +2,11 @@
 //! BuildKit where that works, and falls back to the classic builder.
 
 use super::engine::{DockerEngine, engine_error_message, platform_of};
-use crate::build::BuildLog;
+use crate::build::{self, BuildLog};
 use anyhow::{Context as _, Result, ensure};
+use bench_core::text::LastLines;
 use bench_core::{folders, text};
 use bench_runner::bundle::as_built::{FileEntry, FileKind};
-use bench_runner::console::TerminalStatusLine;
 use bollard::models::BuildInfoAux;
 use bollard::query_parameters::{BuildImageOptions, BuilderVersion};
 use futures_util::TryStreamExt;
@@ -130,7 +130,7 @@ impl ImageBuilder<'_> {
             ..options
         };
         if !self.try_buildkit(classic_options.clone(), archive).await? {
-            self.send(classic_options, archive, &mut BuildStepLogs::default())
+            self.send(classic_options, archive, &mut BuildStepLogs::new())
                 .await?;
         }
         let built = self
@@ -159,7 +159,7 @@ impl ImageBuilder<'_> {
             session,
             ..options
         };
-        let mut log = BuildStepLogs::default();
+        let mut log = BuildStepLogs::new();
         match self.send(options, archive, &mut log).await {
             Ok(()) => Ok(true),
             // Up to Docker 27, BuildKit on the containerd store cannot read a context that is sent
@@ -256,17 +256,24 @@ impl ImageBuilder<'_> {
 
 /// The output of a Docker build, kept separately for each step. Steps run in parallel, and an error
 /// should quote only the output of the step that failed.
-#[derive(Default)]
 struct BuildStepLogs {
-    live: TerminalStatusLine,
+    whole: BuildLog,
     /// Each step's output, by the step's digest. The classic builder's is all under the empty key.
-    by_step: HashMap<String, BuildLog>,
+    by_step: HashMap<String, LastLines>,
     failed_step: Option<String>,
 }
 
 impl BuildStepLogs {
+    fn new() -> BuildStepLogs {
+        BuildStepLogs {
+            whole: BuildLog::new("image"),
+            by_step: HashMap::new(),
+            failed_step: None,
+        }
+    }
+
     fn push(&mut self, step: &str, output: &str) {
-        let log = self.by_step.entry(step.to_owned()).or_default();
+        let tail = (self.by_step.entry(step.to_owned())).or_insert_with(build::last_lines);
         let output = anstream::adapter::strip_str(output).to_string();
         let is_informative = |line: &&str| {
             !line.trim().is_empty()
@@ -274,14 +281,15 @@ impl BuildStepLogs {
                 && !line.starts_with("Removing intermediate")
         };
         for line in output.lines().filter(is_informative) {
-            log.push(line, &self.live);
+            self.whole.push(line, tail);
         }
     }
 
     fn failed_step_tail(&self) -> Vec<String> {
+        self.whole.point_to_file();
         self.by_step
             .get(self.failed_step.as_deref().unwrap_or_default())
-            .map(BuildLog::last_lines)
+            .map(|tail| tail.lines().map(String::from).collect())
             .unwrap_or_default()
     }
 }

@@ -158,17 +158,33 @@ impl ChangeMap {
             since_first: None,
             since_previous: None,
         });
-        let later = self
-            .gaps
-            .iter()
-            .enumerate()
-            .map(|(index, gap)| MeasuredCommit {
+        let later = self.gaps.iter().enumerate().map(|(index, gap)| {
+            let (value, since_first) = self.since_first(index);
+            MeasuredCommit {
                 commit: self.chain.commits[gap.to].clone(),
                 position: gap.to,
-                value: gap.delta.values[1],
-                since_first: Some(self.delta_over(&self.gaps[..=index])),
+                value,
+                since_first: Some(since_first),
                 since_previous: Some(gap.delta.clone()),
-            });
+            }
+        });
         first.into_iter().chain(later).collect()
+    }
+
+    /// Returns the value at the end of the gap at `index`, and its change since the first commit.
+    /// The machine's speed may have moved between two surveys. So a value from another survey than
+    /// the first commit's is put on that one's scale, and agrees with the change beside it.
+    fn since_first(&self, index: usize) -> (f64, CommitDelta) {
+        let (first, gap) = (&self.gaps[0], &self.gaps[index]);
+        let mut latest_first = self.surveys.iter().rev();
+        let own_survey = latest_first.find(|it| it.delta(&self.chain, gap.from, gap.to).is_some());
+        let direct = own_survey.and_then(|it| it.delta(&self.chain, first.from, gap.to));
+        let base = first.delta.values[0];
+        let is_on_one_scale = direct.as_ref().is_some_and(|it| it.values[0] == base);
+        let delta = direct.unwrap_or_else(|| self.delta_over(&self.gaps[..=index]));
+        match is_on_one_scale || base == 0.0 {
+            true => (gap.delta.values[1], delta),
+            false => (base * (1.0 + delta.delta_pct / 100.0), delta),
+        }
     }
 }

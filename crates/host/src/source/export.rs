@@ -48,25 +48,34 @@ struct TreeExporter<'a> {
     file_time: SystemTime,
     /// The files that git in the build must take for unchanged without reading them.
     assumed_unchanged: Vec<PathBuf>,
+    /// The submodules to leave as empty folders, by their paths in this repository.
+    skipped: &'a [String],
     exported: &'a mut ExportedTree,
     interrupt: &'a Interrupt,
 }
 
 impl GitSource {
     /// Writes the tree of `commit` to `target`, which must not exist yet. If `with_history` is set,
-    /// the tree also gets a minimal `.git`.
+    /// the tree also gets a minimal `.git`. The submodules at the paths `skipped` stay empty.
     pub fn export(
         &self,
         commit: Oid,
         target: &Path,
         with_history: bool,
+        skipped: &[String],
         interrupt: &Interrupt,
     ) -> Result<ExportedTree> {
         let repository = NestedRepository::top_level(self)?;
         let tags = with_history.then(|| self.tags());
         let mut exported = ExportedTree::default();
         TreeExporter::new(&repository, commit, target, tags, &mut exported, interrupt)
-            .and_then(TreeExporter::export)
+            .and_then(|exporter| {
+                TreeExporter {
+                    skipped,
+                    ..exporter
+                }
+                .export()
+            })
             .with_context(|| format!("cannot export {commit:.7} to {}", target.display()))?;
         for path in &mut exported.lfs_pointers {
             *path = path.strip_prefix(target).unwrap_or(path).to_owned();
@@ -93,6 +102,7 @@ impl<'a> TreeExporter<'a> {
             lfs_store: LfsStore::of(repository),
             file_time: SystemTime::now(),
             assumed_unchanged: Vec::new(),
+            skipped: &[],
             exported,
             interrupt,
         })
@@ -119,7 +129,7 @@ impl<'a> TreeExporter<'a> {
                     0o040000 => trees.push((path, entry.id())),
                     0o160000 => self
                         .export_submodule(&path, entry.id())
-                        .with_context(|| format!("cannot get the submodule {}", path.display()))?,
+                        .with_context(|| format!("cannot get the submodule {0} (to leave it out, put skip_submodules = [\"{0}\"] in the recipe)", path.display()))?,
                     0o120000 => {
                         let mut link = Vec::new();
                         self.copy_blob(entry.id(), &mut link)?;
@@ -244,6 +254,13 @@ impl<'a> TreeExporter<'a> {
 
     fn export_submodule(&mut self, path: &Path, commit: Oid) -> Result<()> {
         let target = self.target.join(path);
+        if self
+            .skipped
+            .iter()
+            .any(|it| Path::new(it.trim_start_matches("./")) == path)
+        {
+            return Ok(std::fs::create_dir(target)?);
+        }
         let submodule = (self.repository).submodule(self.commit, path, commit, MayFetch::Yes)?;
         let Some(submodule) = submodule else {
             // Like git, leave an empty folder for a submodule that .gitmodules does not list.

@@ -36,6 +36,8 @@ pub struct MetricGuess {
     /// The smallest and largest values of the first metric, if they are far apart but would still
     /// be combined into one result.
     pub min_max_if_far_apart: Option<(f64, f64)>,
+    /// Whether one of the alternatives is as likely to be the result as the choice, if there is one.
+    pub is_unsure: bool,
 }
 
 pub fn guess(transcript: &CommandTranscript) -> MetricGuess {
@@ -43,7 +45,7 @@ pub fn guess(transcript: &CommandTranscript) -> MetricGuess {
     let mut guess = MetricGuess::default();
     let mut best: Option<&SameLabelReadings> = None;
     let mut lines_read = HashSet::new();
-    let mut tried = 0;
+    let (mut tried, mut lines_of_the_choice) = (0, 0);
     for group in &groups {
         if lines_read.contains(&group.last().line_index) {
             continue;
@@ -58,7 +60,7 @@ pub fn guess(transcript: &CommandTranscript) -> MetricGuess {
         lines_read.extend(readings.iter().map(|reading| reading.line_index));
         match best {
             None if group.main_result_score >= MIN_RESULT_SCORE => {
-                best = Some(group);
+                (best, lines_of_the_choice) = (Some(group), lines_read.len());
                 guess.reading_count = group.readings.len();
                 guess.min_max_if_far_apart = wide_range(group, &metric, transcript);
                 guess.metrics.push(metric);
@@ -69,10 +71,37 @@ pub fn guess(transcript: &CommandTranscript) -> MetricGuess {
             Some(best) if group.main_result_score + CLOSE_SCORE_GAP < best.main_result_score => {
                 break;
             }
-            _ => guess.alternatives.push(metric),
+            _ => {
+                guess.is_unsure |=
+                    best.is_none_or(|it| it.main_result_score == group.main_result_score);
+                guess.alternatives.push(metric);
+            }
         }
     }
-    guess
+    let chosen_line = best.map(|it| &transcript.lines[it.last().line_index]);
+    whole_table(transcript, chosen_line, lines_of_the_choice).unwrap_or(guess)
+}
+
+/// Returns the general reader of tables, if a pattern reads nothing, or only a part of a table: that is,
+/// `chosen_line` and others, `line_count` in all.
+fn whole_table(
+    transcript: &CommandTranscript,
+    chosen_line: Option<&String>,
+    line_count: usize,
+) -> Option<MetricGuess> {
+    let metric = DraftMetric {
+        format: Some(crate::readers::harness::table::HARNESS.name),
+        ..DraftMetric::default()
+    };
+    let rows = transcript.replay_with(&metric)?.ok()?.values.samples;
+    let is_better = !transcript.was_stopped
+        && rows.len() > line_count.max(1)
+        && rows.iter().all(|it| !volatile_text().is_match(&it.name))
+        && chosen_line.is_none_or(|line| rows.iter().any(|it| it.line == *line));
+    is_better.then(|| MetricGuess {
+        metrics: vec![metric],
+        ..MetricGuess::default()
+    })
 }
 
 /// Returns the smallest and largest of the readings, if they are far apart and `metric` would

@@ -4,6 +4,7 @@
 
 use super::draft_metric::DraftMetric;
 use super::transcript::CommandTranscript;
+use crate::readers::harness::table;
 use crate::readers::{HARNESSES, Harness, MAX_DOCUMENT_BYTES};
 use bench_core::text;
 use std::path::Path;
@@ -17,7 +18,7 @@ pub fn metrics(
 ) -> Vec<DraftMetric> {
     let files = possible_files.written(&transcript.folder);
     let mut metrics = Vec::new();
-    for harness in HARNESSES {
+    for harness in HARNESSES.iter().filter(|it| it.name != table::HARNESS.name) {
         // Prefer a result file to the printed output, as it has more digits and fuller names.
         let file = files
             .iter()

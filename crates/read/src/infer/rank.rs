@@ -35,7 +35,14 @@ pub fn grouping_key(reading: &FoundReading) -> (String, QuantityKind, usize) {
 pub fn ranked_groups(lines: &[String], was_stopped: bool) -> Vec<SameLabelReadings> {
     let mut scanner = SpeedAndTimeScanner::default();
     let mut by_wording: IndexMap<_, Vec<FoundReading>> = IndexMap::new();
+    let mut is_in_a_warning = false;
     for (index, line) in lines.iter().enumerate() {
+        // The points that are listed below a warning belong to it.
+        let continues_a_warning = is_in_a_warning && line.trim_start().starts_with("* ");
+        is_in_a_warning = continues_a_warning || regex!(r"(?i)^\W*warning\b").is_match(line);
+        if continues_a_warning {
+            continue;
+        }
         for reading in scanner.scan_line(index, line) {
             by_wording
                 .entry(grouping_key(&reading))
@@ -131,8 +138,10 @@ impl SameLabelReadings {
         let detail_words = regex!(
             r"(?ix)\b(max|min|maximum|minimum|peak|slowest|fastest|worst|std|stdd?ev|dev|jitter|p9\d|percentile|eta|left|remaining|uptime
             |load(ed|ing)?|init\w*|set\x20?up|start\w*|ready|compil\w+|build|warm\w*|dataset|bitrate|transfer|limit|target|interval
-            |theoretical|expected|network|sys|system|user)\b"
+            |network|sys|system|user)\b"
         );
+        let is_a_rating =
+            regex!(r"(?i)\b(theoretical|nominal|rated|expected)\b").is_match(&nearest_label);
         let is_a_detail =
             detail_words.is_match(&nearest_label) || reading.kind.base_unit == "bit/s";
         // A program that runs for a configured duration reports about that duration however fast it
@@ -156,6 +165,7 @@ impl SameLabelReadings {
             ),
             (is_a_detail, -5),
             (is_a_setting, -5),
+            (is_a_rating, -12),
             (is_about_errors, -20),
         ];
         let main_result_score = points

@@ -45,7 +45,10 @@ impl CommandTranscript {
         evaluator.finish(ProcessEnd::Stopped, self.elapsed)
     }
 
-    fn replay_with(&self, metric: &DraftMetric) -> Option<Result<LaunchResult, LaunchError>> {
+    pub(super) fn replay_with(
+        &self,
+        metric: &DraftMetric,
+    ) -> Option<Result<LaunchResult, LaunchError>> {
         let ends = if self.was_stopped { "window" } else { "exit" };
         let recipe = format!(
             "run = 'program'\nends = '{ends}'\n{}",

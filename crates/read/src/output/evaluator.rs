@@ -252,27 +252,29 @@ impl<'r> LaunchEvaluator<'r> {
     ) -> Result<LaunchResult, LaunchError> {
         let last_lines = std::mem::replace(&mut self.last_lines, LastLines::keeping(0));
         let redactor = self.redactor.clone();
-        self.into_result(end, elapsed).map_err(|mut error| {
-            if error.quoted.is_empty() {
-                error.quoted = last_lines.lines().map(String::from).collect();
-                error.quotes_last_lines = true;
-            }
-            if let ProcessEnd::Exited(status) = end {
-                error.signal = status.signal();
-            }
-            redactor.redact_error(error)
-        })
+        self.into_result(end, elapsed, &last_lines)
+            .map_err(|mut error| {
+                if error.quoted.is_empty() {
+                    error.quoted = last_lines.lines().map(String::from).collect();
+                    error.quotes_last_lines = true;
+                }
+                if let ProcessEnd::Exited(status) = end {
+                    error.signal = status.signal();
+                }
+                redactor.redact_error(error)
+            })
     }
 
     fn into_result(
         mut self,
         end: ProcessEnd,
         elapsed: Duration,
+        last_lines: &LastLines,
     ) -> Result<LaunchResult, LaunchError> {
         match (end, self.error.take()) {
             (ProcessEnd::Interrupted(_), _) => return Err(LaunchError::interrupted()),
             (_, Some(error)) => return Err(error),
-            (ProcessEnd::Exited(status), None) => self.check_exit_status(status)?,
+            (ProcessEnd::Exited(status), None) => self.check_exit_status(status, last_lines)?,
             (ProcessEnd::Stopped, None) => {}
         }
         let is_measured = !matches!(self.window.mode, WindowMode::Unmeasured { .. });
@@ -296,7 +298,11 @@ impl<'r> LaunchEvaluator<'r> {
     }
 
     /// Checks that a program which exited by itself did so when and how the recipe expects.
-    fn check_exit_status(&self, status: ExitStatus) -> Result<(), LaunchError> {
+    fn check_exit_status(
+        &self,
+        status: ExitStatus,
+        last_lines: &LastLines,
+    ) -> Result<(), LaunchError> {
         let exit_description = describe_exit(status);
         let Some(reader) = &self.reader else {
             if status.success() {
@@ -326,7 +332,17 @@ impl<'r> LaunchEvaluator<'r> {
             }
             _ => exit_description,
         };
-        if let Some(cause) = reader.explain_exit() {
+        // What a crashed program says about itself comes before what a reader has missed.
+        let names_an_error = bench_core::regex!(r"^(?:\w+\.)*\w*(?:Error|Exception)\b");
+        let own_cause = (last_lines
+            .lines()
+            .filter(|it| names_an_error.is_match(it))
+            .last())
+        .filter(|_| !is_expected_code);
+        if let Some(cause) = own_cause
+            .map(|it| text::shorten(it, 200))
+            .or(reader.explain_exit())
+        {
             problem = format!("{problem}: {cause}");
         }
         Err(LaunchError::failed(problem))

@@ -8,7 +8,7 @@ mod checks;
 mod counts;
 mod extract;
 mod generic;
-mod harness;
+pub(crate) mod harness;
 mod json;
 mod json_documents;
 mod kernels;

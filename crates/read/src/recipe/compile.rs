@@ -70,8 +70,10 @@ pub fn compile(
             folder: raw.build_dir.unwrap_or_default(),
             custom_build_advice: raw.needs_build,
             overlay: raw.overlay,
+            uncommitted_paths: raw.uncommitted,
             benchmark_paths: raw.benchmark,
             shared_input_paths: raw.inputs,
+            skipped_submodules: raw.skip_submodules,
             timing_code_globs: raw.timer_files,
         },
         run: RecipeRun {
@@ -227,10 +229,12 @@ fn check_placeholders(raw: &RawRecipe, text: &str) -> Result<(), RecipeError> {
 
 fn check_paths(raw: &RawRecipe) -> Result<(), RecipeError> {
     let result_files: Vec<String> = raw.metric.iter().filter_map(|it| it.file.clone()).collect();
-    let lists: [(&str, &[String]); 7] = [
+    let lists: [(&str, &[String]); 9] = [
         ("overlay", &raw.overlay),
         ("benchmark", &raw.benchmark),
         ("inputs", &raw.inputs),
+        ("uncommitted", &raw.uncommitted),
+        ("skip_submodules", &raw.skip_submodules),
         ("build_dir", raw.build_dir.as_slice()),
         ("run_dir", raw.run_dir.as_slice()),
         ("image", &raw.image.files),

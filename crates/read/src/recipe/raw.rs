@@ -54,6 +54,10 @@ pub struct RawRecipe {
     #[serde(default)]
     pub inputs: Vec<String>,
     #[serde(default)]
+    pub skip_submodules: Vec<String>,
+    #[serde(default)]
+    pub uncommitted: Vec<String>,
+    #[serde(default)]
     pub shared: Vec<String>,
     #[serde(default)]
     pub pass_env: Vec<String>,

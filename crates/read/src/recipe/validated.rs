@@ -47,11 +47,15 @@ pub struct RecipeBuild {
     pub custom_build_advice: Option<String>,
     /// Files or folders that are copied over every side's source tree before it is built.
     pub overlay: Vec<String>,
+    /// The files that are overlays only for as long as the baseline lacks them.
+    pub uncommitted_paths: Vec<String>,
     /// Files or folders that hold the benchmark and none of the measured code. Every side gets the
     /// baseline's.
     pub benchmark_paths: Vec<String>,
     /// Files or folders from outside git, which are stored once and linked into every side.
     pub shared_input_paths: Vec<String>,
+    /// The paths of the submodules that are left as empty folders.
+    pub skipped_submodules: Vec<String>,
     /// Globs for the source files that hold the program's timing code. If these differ between
     /// sides, the program's own timings cannot be compared.
     pub timing_code_globs: Vec<String>,

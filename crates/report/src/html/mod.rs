@@ -33,7 +33,11 @@ pub fn render(views: &[RecordView]) -> String {
     );
     let content = html! {
         @if views.len() > 1 {
-            h1 { (name) " on " (views.len()) " machines" }
+            @if views[0].is_part_of_a_trend {
+                h1 { (name) " over " (views.len()) " runs" }
+            } @else {
+                h1 { (name) " on " (views.len()) " machines" }
+            }
         }
         @for comparison in machines::tables(views) {
             @if let Some(warning) = &comparison.warning {
@@ -63,7 +67,7 @@ fn headline(view: &RecordView, overview: Option<&MultiMetricOverview>) -> Markup
     let candidate = view.plan.sides[top_result.map_or(SideId::B, |result| result.row.side)].title();
     let baseline = view.plan.sides[SideId::A].title();
     let on_machine = if view.is_one_of_several {
-        format!(" on {}", view.machine_name)
+        format!(" on {}", view.label())
     } else {
         String::new()
     };
@@ -75,8 +79,8 @@ fn headline(view: &RecordView, overview: Option<&MultiMetricOverview>) -> Markup
         p.subject { (printable(&subtitle)) }
         @if let Some(result) = top_result {
             @let (sign, word) = sign_and_word(result.verdict());
-            @if let Some(overview) = overview {
-                h1.counts { (overview.counts(None)) }
+            @if overview.is_some() {
+                h1.counts { (crate::headline::of(view).join(" ")) }
             } @else {
                 h1 class=(result.verdict()) {
                     i aria-hidden="true" { (sign) } " " (word) " "
@@ -86,7 +90,7 @@ fn headline(view: &RecordView, overview: Option<&MultiMetricOverview>) -> Markup
             @if let Some(note) = view.status_note() {
                 p.alert { (note) }
             }
-            @for line in overview.iter().flat_map(|it| it.summary_lines(false)) {
+            @for line in overview.iter().flat_map(|it| it.mean_lines()) {
                 p.lead { (line) }
             }
             p.lead { (printable(&overview.map_or(result.conclusion(), MultiMetricOverview::conclusion))) }

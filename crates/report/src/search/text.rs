@@ -10,7 +10,12 @@ const WIDTH: usize = 56;
 
 pub fn render(search: &Search) -> String {
     let title = format!(" {} ", search.kind.to_string().to_uppercase());
-    let mut lines = vec![format!("{title:=^WIDTH$}"), view::subtitle(search)];
+    let mut lines = vec![
+        format!("{title:=^WIDTH$}"),
+        view::headline(search),
+        String::new(),
+        view::subtitle(search),
+    ];
     lines.extend(view::status_note(search).map(String::from));
     for section in view::sections(search) {
         lines.extend(section.title.into_iter().flat_map(|it| [String::new(), it]));
@@ -31,7 +36,8 @@ pub fn render(search: &Search) -> String {
     }
     lines.extend(view::remarks(search));
     lines.extend([view::measuring_summary(search), "=".repeat(WIDTH)]);
-    lines.iter_mut().for_each(|line| *line = inert_line(line));
+    let fitted = lines.iter().flat_map(|line| crate::table::wrapped(line));
+    let mut lines = Vec::from_iter(fitted.map(|line| inert_line(&line)));
     lines.extend(search_line::lines(search));
     lines.iter().map(|line| printable(line) + "\n").collect()
 }

@@ -5,9 +5,7 @@ use crate::kernels::KernelTableView;
 use crate::table::ReportTable;
 use crate::view::RecordView;
 use bench_core::model::units::DisplayScale;
-use bench_core::model::{
-    ChangePattern, CommitDelta, CommitSpan, CommitTimeline, Record, Search, SearchKind,
-};
+use bench_core::model::{ChangePattern, CommitDelta, CommitSpan, CommitTimeline, Record, Search};
 use bench_core::store::search_line;
 use bench_core::text;
 use bench_core::words::{self, FormattedChange};
@@ -24,34 +22,35 @@ pub struct SearchReportSection {
     pub table: Option<ReportTable>,
 }
 
-/// Summarises a search's result in one line, such as `found cf822a1 +18.7%, gradual -3.0%`.
+/// Says what a search has found, as in `cf822a1 made it faster, by 19%.`
 pub fn headline(search: &Search) -> String {
     let summarise = |span: &CommitSpan| {
-        let (outcome, delta) = (
-            search_line::outcome_word(span),
-            FormattedChange::of_commit_delta(&span.delta).delta(),
-        );
+        let direction = search_line::verdict(search, &span.delta);
+        let change = FormattedChange::of_commit_delta(&span.delta).in_words(direction);
+        let (from, to) = (span.from.short(), span.to.short());
         match span.pattern {
-            ChangePattern::Unchanged => "no change".to_owned(),
-            ChangePattern::Undecided(_) => outcome.to_owned(),
-            ChangePattern::Gradual => format!("{outcome} {delta}"),
-            _ if search.kind == SearchKind::History => format!("{delta} by {}", span.to.short()),
-            ChangePattern::Step => format!("{outcome} {} {delta}", span.to.short()),
-            ChangePattern::Range => format!(
-                "{outcome} {}..{} {delta}",
-                span.from.short(),
-                span.to.short()
-            ),
+            ChangePattern::Unchanged | ChangePattern::Undecided(_) => None,
+            ChangePattern::Gradual => {
+                Some(format!("From {from} to {to} it gradually got {change}."))
+            }
+            ChangePattern::Step => Some(format!("{to} made it {change}.")),
+            ChangePattern::Range => Some(format!("Between {from} and {to} it got {change}.")),
         }
     };
     let spans = search_line::reported_spans(search);
     let innermost = spans
         .iter()
         .flat_map(|it| it.changes_in_merged_branch().unwrap_or(vec![it]));
-    match Vec::from_iter(innermost.map(summarise)).join(", ") {
-        _ if !search.is_finished => "unfinished".to_owned(),
-        all if all.is_empty() => "undecided".to_owned(),
-        all => all,
+    let innermost = Vec::from_iter(innermost);
+    let is_undecided = |it: &&CommitSpan| matches!(it.pattern, ChangePattern::Undecided(_));
+    let is_any_undecided = innermost.is_empty() || innermost.iter().any(is_undecided);
+    let found = Vec::from_iter(innermost.into_iter().filter_map(summarise)).join(" ");
+    match (found.is_empty(), is_any_undecided) {
+        _ if !search.is_finished => "The search is unfinished.".to_owned(),
+        (true, true) => "The search could not name a commit.".to_owned(),
+        (true, false) => "The speed has not changed.".to_owned(),
+        (false, true) => found + " Other commits are undecided.",
+        (false, false) => found,
     }
 }
 

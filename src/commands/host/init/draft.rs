@@ -8,11 +8,16 @@ use bench_core::text;
 use bench_host::source::checkout_root;
 use bench_read::infer::draft_metric::{DraftMetric, toml_string};
 use bench_read::recipe::template;
-use bench_runner::bundle::python;
 use std::path::Path;
+use std::time::SystemTime;
 
-/// Returns the recipe's lines on how to build and run `command`, which the user ran in `folder`.
-pub fn top_level_lines(command: &[String], secrets: &CommandSecrets, folder: &Path) -> Vec<String> {
+/// Returns the recipe's lines on how to run `command`, which the user `began` in `folder`.
+pub fn top_level_lines(
+    command: &[String],
+    secrets: &CommandSecrets,
+    folder: &Path,
+    began: SystemTime,
+) -> Vec<String> {
     let root = checkout_root(folder).unwrap_or(folder.to_owned());
     let subfolder = folder.strip_prefix(&root).unwrap_or(Path::new(""));
     let depth = subfolder.components().count();
@@ -40,14 +45,7 @@ pub fn top_level_lines(command: &[String], secrets: &CommandSecrets, folder: &Pa
     lines.extend(variables.map(|it| format!("vars.{it} = \"\"  # give it with --set {it}=…")));
     if let Some(subfolder) = subfolder.to_str().filter(|subfolder| !subfolder.is_empty()) {
         lines.push(format!("run_dir = {}", toml_string(subfolder)));
-        if ["Makefile", "Cargo.toml", "CMakeLists.txt"]
-            .iter()
-            .any(|file| folder.join(file).exists())
-        {
-            lines.push(format!("build_dir = {}", toml_string(subfolder)));
-        }
     }
-    lines.push(build_line(&root).to_owned());
     let benchmark = benchmark_files::find(command, folder, &root);
     if !benchmark.is_empty() {
         let paths = Vec::from_iter(benchmark.iter().map(|path| toml_string(path)));
@@ -56,6 +54,9 @@ pub fn top_level_lines(command: &[String], secrets: &CommandSecrets, folder: &Pa
             paths.join(", ")
         ));
     }
+    lines.extend(super::checkout::recipe_lines(
+        command, folder, began, &benchmark,
+    ));
     lines
 }
 
@@ -73,59 +74,6 @@ fn absolute_venv_program(program: &Path) -> Option<String> {
             .display()
             .to_string(),
     )
-}
-
-/// Returns the recipe's `build` line for the project at `root`, or a commented-out hint if the
-/// default build should work.
-fn build_line(root: &Path) -> &'static str {
-    const SIGNS_OF_COMPILED_PARTS: [&str; 7] = [
-        "ext_modules",
-        "ext-modules",
-        "scikit",
-        "maturin",
-        "mesonpy",
-        "setuptools-rust",
-        "rust_extensions",
-    ];
-    // These tools generate a version module that the package imports, so it must be installed even
-    // if it has nothing to compile.
-    const SIGNS_OF_A_GENERATED_VERSION: [&str; 3] =
-        ["setuptools_scm", "setuptools-scm", "hatch-vcs"];
-    let read = |file| std::fs::read(root.join(file)).map(|bytes| text::decode(&bytes));
-    let project_files: String = ["pyproject.toml", "setup.py"]
-        .into_iter()
-        .flat_map(read)
-        .collect();
-    // These are ordinary dependencies, which must not be taken for the scikit-build tool.
-    let project_files = project_files
-        .replace("scikit-learn", "")
-        .replace("scikit-image", "");
-    let mut signs = SIGNS_OF_COMPILED_PARTS
-        .iter()
-        .chain(&SIGNS_OF_A_GENERATED_VERSION);
-    if signs.any(|sign| project_files.contains(sign)) {
-        "build = \"pip install --no-deps --no-build-isolation -e .\"  # installs for that side alone"
-    } else if python::is_a_project(root) && !has_compiled_sources(root) {
-        "build = \"\"  # each side imports the project from its own tree"
-    } else {
-        "# build = \"make\"  # a Makefile, Cargo.toml or CMakeLists.txt is built without this"
-    }
-}
-
-/// Returns whether the project has C, C++, CUDA, HIP or Rust sources. In a Python project without
-/// any, a Makefile is assumed to be for tests and linters rather than for building.
-fn has_compiled_sources(root: &Path) -> bool {
-    let is_a_venv = |path: &Path| path.join("pyvenv.cfg").exists();
-    let entries = walkdir::WalkDir::new(root).max_depth(3).into_iter();
-    entries
-        .filter_entry(|entry| !is_a_venv(entry.path()))
-        .flatten()
-        .any(|entry| {
-            let extension = entry.path().extension().unwrap_or_default();
-            ["c", "cc", "cpp", "cu", "rs", "hip"]
-                .iter()
-                .any(|known| extension == *known)
-        })
 }
 
 /// Returns the recipe's `[[metric]]` tables, followed by the `alternatives` commented out. If no

@@ -1,11 +1,15 @@
 //! Implements `bench init`, which writes a first recipe (`bench.toml`) for the user. It runs their
 //! benchmark command once, and looks in the output for a known harness's results or else for likely
-//! speeds and times. The recipe is tested on that output before it is written.
+//! speeds and times. The recipe is tested on that output, and then proved in a clean copy of the tree.
 
 mod benchmark_files;
+mod builds;
+mod checkout;
+mod choice;
 mod command_secrets;
 mod draft;
 mod gpu_use;
+mod proof;
 mod recorder;
 
 use super::try_recipe;
@@ -13,10 +17,13 @@ use anyhow::{Result, anyhow, bail};
 use bench_core::model::{BetterDirection, UserText, Vars};
 use bench_core::text::LastLines;
 use bench_core::{folders, refuse, text};
+use bench_host::source::checkout_root;
 use bench_read::infer::draft_metric::DraftMetric;
 use bench_read::infer::guess::{self, MetricGuess};
 use bench_read::infer::harnesses;
+use bench_read::infer::rank;
 use bench_read::infer::transcript::CommandTranscript;
+use bench_read::output::LaunchResult;
 use bench_read::output::ProcessEnd;
 use bench_read::output::describe_exit;
 use bench_read::readers::{Redactor, Workload};
@@ -27,7 +34,7 @@ use bench_runner::launch::process;
 use command_secrets::CommandSecrets;
 use recorder::{MAX_OUTPUT_BYTES, OutputRecorder};
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 const MAX_RESULTS_SHOWN: usize = 20;
 
@@ -42,6 +49,40 @@ pub struct InitRequest {
     pub better: Option<BetterDirection>,
     /// The exit code with which the command reports success.
     pub exit_code: i32,
+    /// The number of the figure to measure, among those that `init` would ask about.
+    pub pick: Option<usize>,
+    /// Whether to write the recipe without proving it in a clean copy of the tree.
+    pub skips_proof: bool,
+}
+
+/// One run of the user's command, as it is in their checkout.
+struct RecordedRun {
+    end: ProcessEnd,
+    transcript: CommandTranscript,
+    gpu_line: String,
+}
+
+/// A recipe that is complete but for its build.
+struct RecipeDraft {
+    top_level: Vec<String>,
+    guess: MetricGuess,
+}
+
+impl RecipeDraft {
+    fn text(&self, build: &[String], run: &RecordedRun, request: &InitRequest) -> Result<String> {
+        let mut lines = [&self.top_level, build, std::slice::from_ref(&run.gpu_line)].concat();
+        lines.extend(ending_setting(
+            run.end,
+            &self.guess,
+            &run.transcript,
+            request,
+        )?);
+        lines.extend(draft::metric_lines(
+            &self.guess.metrics,
+            &self.guess.alternatives,
+        ));
+        Ok(lines.join("\n") + "\n")
+    }
 }
 
 pub async fn init(request: &InitRequest, interrupt: &Interrupt) -> Result<()> {
@@ -56,54 +97,158 @@ pub async fn init(request: &InitRequest, interrupt: &Interrupt) -> Result<()> {
         "running {} once; if it never ends, it is stopped after a few reports, or by Ctrl-C",
         UserText::new(&text::shell_words(&request.command))
     );
-    let command = process::ProcessCommand {
-        argv: request.command.clone(),
-        folder: folder.clone(),
-        ..Default::default()
-    };
-    let mut recorder = OutputRecorder::new(request.timeout);
+    let (began, secrets) = (SystemTime::now(), CommandSecrets::of(&request.command));
     let result_files = harnesses::PossibleResultFiles::named_in(&request.command, folder);
-    let (probe, command) = gpu_use::with_probe(command);
-    let (end, elapsed) = process::supervise(&command, None, &mut recorder, interrupt).await?;
-    let secrets = CommandSecrets::of(&request.command);
-    secrets.hide_in(&mut recorder.lines);
-    check_command_outcome(end, &recorder, request)?;
-    let transcript = CommandTranscript {
-        lines: std::mem::take(&mut recorder.lines),
-        folder: folder.clone(),
-        elapsed,
-        was_stopped: !matches!(end, ProcessEnd::Exited(_)),
+    let run = record(request, interrupt).await?;
+    let mut draft = RecipeDraft {
+        top_level: draft::top_level_lines(&request.command, &secrets, folder, began),
+        guess: choose_metrics(request, &run.transcript, &result_files, interrupt).await?,
     };
-    drop(recorder);
+    if draft.guess.metrics.is_empty()
+        && request.pick.is_none()
+        && !run.transcript.was_stopped
+        && let Some((line, pattern)) = choice::count_of_work(&run.transcript)
+    {
+        let second = record(request, interrupt).await?.transcript;
+        draft
+            .top_level
+            .push(choice::same_work_line(line, &pattern, &second)?);
+    }
+    let root = checkout_root(folder).unwrap_or(folder.clone());
+    let builds = builds::likely_builds(&request.command, folder, &root);
+    let builds = Vec::from_iter(builds.iter().map(|it| it.recipe_lines(&root)));
+    let first_reading = read_back(&draft.text(&builds[0], &run, request)?, &run.transcript)?.0;
 
-    let mut guess = MetricGuess::default();
-    if !transcript.was_stopped {
-        guess.metrics = harnesses::metrics(&transcript, &result_files);
+    let has_secrets = secrets.variable_names().next().is_some();
+    let can_prove = !request.skips_proof && !has_secrets && checkout::has_a_commit(folder);
+    let (mut build, mut failure) = (&builds[0], None);
+    for candidate in builds.iter().filter(|_| can_prove) {
+        tracing::info!("trying the recipe in a clean copy of the tree");
+        match proof::prove(&draft.text(candidate, &run, request)?, folder, interrupt).await {
+            Ok(proved) => {
+                (build, failure) = (candidate, None);
+                if request.pick.is_none() && values(&proved) == values(&first_reading) {
+                    rule_out_a_constant(&mut draft.guess, &run, request, interrupt).await?;
+                }
+                break;
+            }
+            Err(error) => match interrupt.raised() {
+                Some(signal) => return Err(signal.into()),
+                None => failure = failure.or(Some(error)),
+            },
+        }
     }
-    if guess.metrics.is_empty() {
-        guess = guess::guess(&transcript);
-    }
-    if let Some(first) = guess.metrics.first_mut() {
-        first.better = request.better.or(first.better);
-    }
-    let mut lines = draft::top_level_lines(&request.command, &secrets, folder);
-    lines.push(gpu_use::recipe_line(probe).await);
-    lines.extend(ending_setting(end, &guess, &transcript, request)?);
-    lines.extend(draft::metric_lines(&guess.metrics, &guess.alternatives));
-    let recipe = lines.join("\n") + "\n";
-    let results = read_back(&recipe, &transcript)?;
+    let recipe = draft.text(build, &run, request)?;
+    let results = read_back(&recipe, &run.transcript)?.1;
     folders::replace_file(&path, recipe.as_bytes())?;
     console::print(&recipe);
     tracing::info!("from this run, it reads:\n{results}");
-    warn_if_uncertain(&guess);
+    warn_if_uncertain(&draft.guess);
     for name in secrets.variable_names() {
         tracing::warn!(
             "a secret in the command was left out of the recipe; give it with --set {name}=…"
         );
     }
-    tracing::info!(
-        "wrote {FILE_NAME}. Check it with `bench try`; then edit, and run `bench compare`"
-    );
+    match (failure, can_prove) {
+        (Some(error), _) => bail!(
+            "{FILE_NAME} was written, but it does not yet work in a clean copy of the tree. Correct its \
+             `build`, or list files that git lacks under `inputs`. There, {error:#}"
+        ),
+        (None, true) => tracing::info!(
+            "wrote {FILE_NAME}, and it works in a clean copy. Now edit your code, and run `bench compare`"
+        ),
+        (None, false) => tracing::info!(
+            "wrote {FILE_NAME}, without trying it in a clean copy. Now edit your code, and run `bench compare`"
+        ),
+    }
+    Ok(())
+}
+
+/// Runs the user's command in their checkout, and fails unless its output can be used.
+async fn record(request: &InitRequest, interrupt: &Interrupt) -> Result<RecordedRun> {
+    let (probe, command) = gpu_use::with_probe(process::ProcessCommand {
+        argv: request.command.clone(),
+        folder: request.working_folder.clone(),
+        ..Default::default()
+    });
+    let mut recorder = OutputRecorder::new(request.timeout);
+    let (end, elapsed) = process::supervise(&command, None, &mut recorder, interrupt).await?;
+    CommandSecrets::of(&request.command).hide_in(&mut recorder.lines);
+    check_command_outcome(end, &recorder, request)?;
+    Ok(RecordedRun {
+        end,
+        transcript: CommandTranscript {
+            lines: std::mem::take(&mut recorder.lines),
+            folder: request.working_folder.clone(),
+            elapsed,
+            was_stopped: !matches!(end, ProcessEnd::Exited(_)),
+        },
+        gpu_line: gpu_use::recipe_line(probe).await,
+    })
+}
+
+async fn choose_metrics(
+    request: &InitRequest,
+    transcript: &CommandTranscript,
+    result_files: &harnesses::PossibleResultFiles,
+    interrupt: &Interrupt,
+) -> Result<MetricGuess> {
+    let mut guess = MetricGuess::default();
+    if !transcript.was_stopped {
+        guess.metrics = harnesses::metrics(transcript, result_files);
+    }
+    if guess.metrics.is_empty() {
+        guess = guess::guess(transcript);
+    }
+    if guess.is_unsure || request.pick.is_some() {
+        choice::settle(&mut guess, request.pick, interrupt).await?;
+    }
+    if let Some(first) = guess.metrics.first_mut() {
+        first.better = request.better.or(first.better);
+    }
+    Ok(guess)
+}
+
+fn values(result: &LaunchResult) -> Vec<f64> {
+    result
+        .values
+        .samples
+        .iter()
+        .map(|it| it.sample.value)
+        .collect()
+}
+
+/// Adds a figure that varies from run to run, if the guessed one does not and so may be a setting.
+async fn rule_out_a_constant(
+    guess: &mut MetricGuess,
+    run: &RecordedRun,
+    request: &InitRequest,
+    interrupt: &Interrupt,
+) -> Result<()> {
+    let is_guessed = guess.metrics.first().is_some_and(|it| it.pattern.is_some());
+    let has_a_rival = rank::ranked_groups(&run.transcript.lines, false).len() > 1;
+    if !is_guessed || !has_a_rival || run.transcript.was_stopped {
+        return Ok(());
+    }
+    let second = record(request, interrupt).await?.transcript;
+    let is_another = |it: &DraftMetric| guess.metrics.iter().all(|own| own.pattern != it.pattern);
+    if let Some(varying) = choice::varying_result(&run.transcript, &second).filter(is_another) {
+        tracing::info!(
+            "the likeliest figure is the same in every run, so this one is measured too"
+        );
+        guess
+            .alternatives
+            .retain(|it| it.pattern != varying.pattern);
+        let is_taken = guess.metrics.iter().any(|it| it.name == varying.name);
+        let name = varying.name.as_ref().map(|it| {
+            if is_taken {
+                format!("other-{it}")
+            } else {
+                it.clone()
+            }
+        });
+        guess.metrics.push(DraftMetric { name, ..varying });
+    }
     Ok(())
 }
 
@@ -167,7 +312,7 @@ fn ending_setting(
         (ProcessEnd::Interrupted(signal), None) => return Err(signal.into()),
         (ProcessEnd::Stopped, None) => bail!(
             "the command printed no speed and did not end; \
-             raise --timeout, or see docs/recipes.md for `terminal` and counters{}",
+             raise --timeout, or write {FILE_NAME} yourself, with terminal = true if it buffers its output{}",
             quote_last_lines(&transcript.lines)
         ),
         (_, Some(pattern)) if guess.reading_count == 1 && !pattern.contains("<name>") => {
@@ -182,14 +327,14 @@ fn ending_setting(
     Ok(Some(line))
 }
 
-/// Applies the new recipe to the recorded output, and lists the results that it reads.
-fn read_back(recipe: &str, transcript: &CommandTranscript) -> Result<String> {
+/// Applies the new recipe to the recorded output, and returns what it reads, also as a list.
+fn read_back(recipe: &str, transcript: &CommandTranscript) -> Result<(LaunchResult, String)> {
     let workload = Workload::parse(recipe, FILE_NAME)?;
     let redactor = Redactor::new(&workload.recipe, &Vars::default());
     let results = transcript
         .replay_through(&workload)
-        .and_then(|launch_result| try_recipe::result_lines(&launch_result, &redactor, false));
-    let results = results.map_err(|error| {
+        .and_then(|read| Ok((try_recipe::result_lines(&read, &redactor, false)?, read)));
+    let (results, read) = results.map_err(|error| {
         anyhow!(
             "no recipe was written, since the command {}",
             try_recipe::without_advice_to_try(error)
@@ -203,7 +348,7 @@ fn read_back(recipe: &str, transcript: &CommandTranscript) -> Result<String> {
     if results.len() > shown.len() {
         shown.push(format!("  and {} more", results.len() - shown.len()));
     }
-    Ok(shown.join("\n"))
+    Ok((read, shown.join("\n")))
 }
 
 fn warn_if_uncertain(guess: &MetricGuess) {
@@ -218,17 +363,11 @@ fn warn_if_uncertain(guess: &MetricGuess) {
         .alternatives
         .iter()
         .filter_map(DraftMetric::quoted_example);
-    let alternatives = text::quoted_lines(examples);
-    let others = format!(
-        "These are the other candidates, which stand in {FILE_NAME} as comments:{alternatives}"
-    );
     match (guess.metrics.is_empty(), guess.alternatives.is_empty()) {
         (false, true) => {}
-        (false, false) => {
-            tracing::warn!("not sure that this is the figure that you want. {others}")
-        }
-        (true, false) => tracing::warn!(
-            "not sure of any figure, so the whole launch is timed, start-up included. {others}"
+        (_, false) => tracing::info!(
+            "these other figures stand in {FILE_NAME} as comments:{}",
+            text::quoted_lines(examples)
         ),
         (true, true) => tracing::warn!(
             "found no speed or time that can be read, so the whole launch is timed, start-up included. \

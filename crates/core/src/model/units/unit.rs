@@ -196,7 +196,7 @@ fn base_of(word: &str) -> Option<&'static str> {
     let base = match (word, word.to_lowercase().as_str()) {
         ("B", _) | (_, "byte" | "bytes") => "B",
         ("b", _) | (_, "bit" | "bits") => "bit",
-        ("Bps", _) => "B/s",
+        ("Bps" | "BPS", _) => "B/s",
         (_, "bps") => "bit/s",
         (_, "h" | "hash" | "hashes") => "H",
         (_, "hz") => "Hz",

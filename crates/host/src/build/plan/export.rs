@@ -53,9 +53,9 @@ impl BuildPlan {
         let with_history = self.script(side).is_some();
         let is_working_tree = self.file_times(side).is_some();
         move || {
-            let mut exported = shared
-                .source()
-                .export(commit, &tree, with_history, &interrupt)?;
+            let skipped = &shared.recipe.workload.recipe.build.skipped_submodules;
+            let mut exported =
+                (shared.source()).export(commit, &tree, with_history, skipped, &interrupt)?;
             if is_working_tree {
                 shared.working_tree_times.apply_in(&tree)?;
             }

@@ -171,11 +171,12 @@ impl BuildPlan {
         let script = self.script(side).map(UserText::expose);
         let folder = &self.workload().recipe.build.folder;
         text::digest(format!(
-            "{} {:?} {script:?} {folder:?} {}{}",
+            "{} {:?} {script:?} {folder:?} {}{}{}",
             self.builds[side].commit,
             self.builds[side].git_describe_fingerprint,
             self.extras.fingerprint(self.builds[side].commit),
-            self.builds[side].lfs_fingerprint
+            self.builds[side].lfs_fingerprint,
+            self.workload().recipe.build.skipped_submodules.join("\n")
         ))
     }
 

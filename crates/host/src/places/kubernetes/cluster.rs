@@ -97,7 +97,7 @@ pub async fn await_response<T>(request: impl Future<Output = kube::Result<T>>) -
             let advice = match status.code {
                 401 => "; log in to the cluster again",
                 403 if status.message.contains(" cannot ") => {
-                    "; docs/places.md gives the Role that bench needs"
+                    "; ask the cluster's administrator for that right in this namespace"
                 }
                 _ => "",
             };

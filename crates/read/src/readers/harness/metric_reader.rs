@@ -147,7 +147,9 @@ impl HarnessRowSampler<'_> {
     fn implied_direction(&self, row: &HarnessRow) -> Option<BetterDirection> {
         let is_a_count =
             MetricValueKind::infer(self.rule.title(), &row.unit, None) == MetricValueKind::Count;
-        let is_time_or_rate = units::is_duration(&row.unit) || units::is_rate(&row.unit);
+        let is_time_or_rate = units::is_duration(&row.unit)
+            || units::is_rate(&row.unit)
+            || units::abbreviates_a_rate(&row.unit);
         is_time_or_rate
             .then(|| BetterDirection::default_for(&row.unit))
             .or(is_a_count.then_some(BetterDirection::Lower))

@@ -1,6 +1,7 @@
 //! Holds the built-in readers for common benchmark harnesses, such as Google Benchmark and
 //! Criterion. A recipe's metric selects one with its `format` key, and then needs no pattern.
 
+mod catch2;
 mod criterion;
 mod divan;
 mod go;
@@ -12,9 +13,11 @@ mod libtest;
 mod llama_bench;
 mod metric_reader;
 mod nvbench;
+mod pyperf;
 mod pytest_benchmark;
 mod scanner;
 mod sheet;
+pub mod table;
 mod triton;
 mod vllm;
 
@@ -36,6 +39,9 @@ pub const HARNESSES: &[Harness] = &[
     hashcat::HARNESS,
     hyperfine::HARNESS,
     jmh::HARNESS,
+    catch2::HARNESS,
+    pyperf::HARNESS,
+    table::HARNESS,
 ];
 
 pub fn named(format: &str) -> &'static Harness {

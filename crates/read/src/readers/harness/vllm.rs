@@ -64,7 +64,11 @@ impl HarnessScanner for VllmScanner {
             let label = label.to_lowercase();
             match LABELS.iter().find(|(known, _)| *known == label) {
                 Some((_, key)) => self.store_field(key, value),
-                None => self.store_field(&label.replace(" (ms)", "_ms").replace(' ', "_"), value),
+                None => {
+                    // SGLang spells out what vLLM calls `E2EL`.
+                    let label = label.replace("e2e latency", "e2el").replace(" (ms)", "_ms");
+                    self.store_field(&label.replace(' ', "_"), value)
+                }
             }
         }
     }

@@ -1,0 +1,251 @@
+//! Works out how to build what the user's command needs, and no more. It goes by the command and by
+//! what the user's own build has left in the checkout.
+
+use bench_core::{regex, text};
+use bench_read::infer::draft_metric::toml_string;
+use bench_read::recipe::template;
+use bench_runner::bundle::python;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+/// One way to build a side.
+pub struct DraftBuild {
+    /// The command, or `None` for the usual one.
+    command: Option<String>,
+    folder: PathBuf,
+}
+
+impl DraftBuild {
+    fn new(command: impl Into<String>, folder: &Path) -> DraftBuild {
+        DraftBuild {
+            command: Some(command.into()),
+            folder: folder.to_owned(),
+        }
+    }
+
+    /// Returns the recipe's lines, for the checkout at `root`.
+    pub fn recipe_lines(&self, root: &Path) -> Vec<String> {
+        let folder = self.folder.strip_prefix(root).ok().and_then(Path::to_str);
+        let folder = folder.filter(|it| !it.is_empty());
+        let build = match self.command.as_deref() {
+            None => "# build = \"make\"  # a Makefile, Cargo.toml or CMakeLists.txt is built without this".into(),
+            Some("") => "build = \"\"  # each side imports the project from its own tree".into(),
+            Some(command) => format!("build = {}", toml_string(&template::escape(command))),
+        };
+        let folder = folder.map(|it| format!("build_dir = {}", toml_string(it)));
+        folder.into_iter().chain([build]).collect()
+    }
+}
+
+/// Returns the ways to build for `command`, which the user ran in `folder`, the likeliest first.
+pub fn likely_builds(command: &[String], folder: &Path, root: &Path) -> Vec<DraftBuild> {
+    let is_built = |it: &PathBuf| it.starts_with(root) && is_a_compiled_program(it);
+    let files = command
+        .iter()
+        .filter_map(|it| folder.join(it).canonicalize().ok());
+    let programs = Vec::from_iter(files.filter(is_built));
+    let mut builds = Vec::from_iter(cargo_command(command, folder));
+    if let [program] = &programs[..] {
+        builds.extend(cargo_target(program, root));
+        builds.extend(cmake_target(program, root).or_else(|| make_target(program, root)));
+    }
+    builds.extend(python_builds(root));
+    let build_files = ["Makefile", "Cargo.toml", "CMakeLists.txt"];
+    let builds_here = build_files.iter().any(|it| folder.join(it).exists());
+    builds.push(DraftBuild {
+        command: None,
+        folder: if builds_here { folder } else { root }.to_owned(),
+    });
+    builds
+}
+
+fn is_a_compiled_program(path: &Path) -> bool {
+    let mut start = [0; 4];
+    let read =
+        std::fs::File::open(path).and_then(|mut it| std::io::Read::read_exact(&mut it, &mut start));
+    read.is_ok() && [*b"\x7fELF", *b"\xcf\xfa\xed\xfe"].contains(&start)
+}
+
+/// Returns the build for `cargo bench` or `cargo run`, with the same options.
+fn cargo_command(command: &[String], folder: &Path) -> Option<DraftBuild> {
+    let mut words = Vec::from_iter(
+        command
+            .iter()
+            .map(String::as_str)
+            .take_while(|it| *it != "--"),
+    );
+    let at = 1 + words
+        .iter()
+        .skip(1)
+        .position(|it| !it.starts_with(['+', '-']))?;
+    match (Path::new(words[0]).ends_with("cargo"), words[at]) {
+        (true, "bench" | "test") => words.push("--no-run"),
+        (true, "run") => words[at] = "build",
+        _ => return None,
+    }
+    Some(DraftBuild::new(text::shell_words(words), folder))
+}
+
+fn cargo_target(program: &Path, root: &Path) -> Option<DraftBuild> {
+    let in_target = regex!(r"^(.*)/target/(\w[\w-]*)/(examples/)?([\w-]+)$");
+    let found = in_target.captures(program.to_str()?)?;
+    let package = Path::new(&found[1]);
+    let profile = match &found[2] {
+        "debug" => String::new(),
+        "release" => " --release".to_owned(),
+        other => format!(" --profile {other}"),
+    };
+    let kind = if found.get(3).is_some() {
+        "example"
+    } else {
+        "bin"
+    };
+    let build = format!("cargo build{profile} --{kind} {}", &found[4]);
+    (package.starts_with(root) && package.join("Cargo.toml").exists())
+        .then(|| DraftBuild::new(build, package))
+}
+
+fn make_target(program: &Path, root: &Path) -> Option<DraftBuild> {
+    let folders = program
+        .ancestors()
+        .skip(1)
+        .take_while(|it| it.starts_with(root));
+    folders.into_iter().find_map(|folder| {
+        let target = program.strip_prefix(folder).ok()?.to_str()?;
+        let names = ["GNUmakefile", "Makefile", "makefile"];
+        names.iter().find(|it| folder.join(it).exists())?;
+        // Without its built-in rules, make has nothing to do for a file that the makefile does not know.
+        let mut make = Command::new("make");
+        make.args(["--dry-run", "--no-builtin-rules", "--", target]);
+        let output = (make
+            .current_dir(folder)
+            .env("LC_ALL", "C")
+            .stdin(Stdio::null()))
+        .output()
+        .ok()?;
+        let knows_it =
+            output.status.success() && !text::decode(&output.stdout).contains("Nothing to be done");
+        knows_it.then(|| DraftBuild::new(text::shell_words(["make", target]), folder))
+    })
+}
+
+/// Returns the entries of a CMake cache, each with its type and value.
+fn cmake_cache(folder: &Path) -> Option<BTreeMap<String, (String, String)>> {
+    let cache = text::decode(&std::fs::read(folder.join("CMakeCache.txt")).ok()?);
+    let entries = regex!(r"(?m)^(\w+):(\w+)=(.*)$").captures_iter(&cache);
+    Some(
+        entries
+            .map(|it| (it[1].to_owned(), (it[2].to_owned(), it[3].to_owned())))
+            .collect(),
+    )
+}
+
+/// Returns the `-D` options that the user must have given, by holding their `cache` to that of a
+/// configuration with none. If that fails, all the project's switches count.
+fn cmake_options(cache: &BTreeMap<String, (String, String)>, source: &Path) -> Option<Vec<String>> {
+    let scratch = tempfile::tempdir().ok()?;
+    let mut cmake = Command::new("cmake");
+    cmake.arg("-S").arg(source).arg("-B").arg(scratch.path());
+    cmake.stdin(Stdio::null()).output().ok()?;
+    let defaults = cmake_cache(scratch.path()).unwrap_or_default();
+    let is_set_by_the_user = |(name, (kind, value)): &(&String, &(String, String))| {
+        let is_an_option = ["BOOL", "STRING", "UNINITIALIZED"].contains(&kind.as_str())
+            || regex!(r"^CMAKE_\w+_COMPILER$").is_match(name);
+        is_an_option
+            && match defaults.get(*name) {
+                Some((_, default)) => default != value,
+                None => kind == "UNINITIALIZED" || (kind == "BOOL" && !name.starts_with("CMAKE_")),
+            }
+    };
+    let options = cache.iter().filter(is_set_by_the_user);
+    Some(
+        options
+            .map(|(name, (_, value))| format!("-D{name}={value}"))
+            .collect(),
+    )
+}
+
+fn cmake_target(program: &Path, root: &Path) -> Option<DraftBuild> {
+    let mut folders = program.ancestors().take_while(|it| it.starts_with(root));
+    let (folder, cache) = folders.find_map(|it| Some((it, cmake_cache(it)?)))?;
+    let source = Path::new(&cache.get("CMAKE_HOME_DIRECTORY")?.1)
+        .canonicalize()
+        .ok()?;
+    let relative = |path: &Path| {
+        Some(
+            Path::new(".")
+                .join(path.strip_prefix(root).ok()?)
+                .components()
+                .collect::<PathBuf>()
+                .display()
+                .to_string(),
+        )
+    };
+    let (source_word, folder_word) = (relative(&source)?, relative(folder)?);
+    let mut configure =
+        Vec::from(["cmake", "-S", &source_word, "-B", &folder_word].map(String::from));
+    if cache
+        .get("CMAKE_GENERATOR")
+        .is_some_and(|it| it.1 == "Ninja")
+    {
+        configure.push("-GNinja".into());
+    }
+    // A path into this checkout would lead every side to it.
+    let options = cmake_options(&cache, &source)?.into_iter();
+    configure.extend(options.filter(|it| !it.contains(&*root.to_string_lossy())));
+    let name = program.file_name()?.to_str()?;
+    let mut entries = walkdir::WalkDir::new(folder).into_iter().flatten();
+    let mut build = vec!["cmake", "--build", &folder_word];
+    if entries.any(|it| it.path().ends_with(format!("CMakeFiles/{name}.dir"))) {
+        build.extend(["--target", name]);
+    }
+    let [configure, build] = [text::shell_words(configure), text::shell_words(build)];
+    Some(DraftBuild::new(
+        format!("{configure} && {build} -j \"$(getconf _NPROCESSORS_ONLN)\""),
+        root,
+    ))
+}
+
+fn python_builds(root: &Path) -> Vec<DraftBuild> {
+    // The last three generate a version module that the package imports, so it must be installed even
+    // if it has nothing to compile.
+    let needs_installing = regex!(
+        r"ext[-_]modules|scikit[-_]build|skbuild|maturin|mesonpy|setuptools-rust|rust_extensions|setuptools[-_]scm|hatch-vcs"
+    );
+    let read = |file| std::fs::read(root.join(file)).map(|bytes| text::decode(&bytes));
+    let [project, setup] = ["pyproject.toml", "setup.py"].map(|it| read(it).unwrap_or_default());
+    if !needs_installing.is_match(&project) && !needs_installing.is_match(&setup) {
+        let is_pure = python::is_a_project(root) && !has_compiled_sources(root);
+        return Vec::from_iter(is_pure.then(|| DraftBuild::new("", root)));
+    }
+    let has_uv = || Command::new("uv").arg("--version").output().is_ok();
+    let pip = match root.join("uv.lock").exists() && has_uv() {
+        true => "uv pip",
+        false => "pip",
+    };
+    let mut options = ["", " --no-build-isolation"];
+    // An extension of PyTorch has to be compiled against the very PyTorch that it will run with.
+    if regex!(r"(?m)^\s*(?:import|from) torch\b").is_match(&setup) {
+        options.reverse();
+    }
+    options
+        .map(|it| DraftBuild::new(format!("{pip} install --no-deps{it} -e ."), root))
+        .into()
+}
+
+/// Returns whether the project has C, C++, CUDA, HIP or Rust sources. In a Python project without
+/// any, a Makefile is assumed to be for tests and linters rather than for building.
+fn has_compiled_sources(root: &Path) -> bool {
+    let is_a_venv = |path: &Path| path.join("pyvenv.cfg").exists();
+    let entries = walkdir::WalkDir::new(root).max_depth(3).into_iter();
+    entries
+        .filter_entry(|entry| !is_a_venv(entry.path()))
+        .flatten()
+        .any(|entry| {
+            let extension = entry.path().extension().unwrap_or_default();
+            ["c", "cc", "cpp", "cu", "rs", "hip"]
+                .iter()
+                .any(|known| extension == *known)
+        })
+}

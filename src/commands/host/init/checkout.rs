@@ -1,0 +1,78 @@
+//! Finds what the user's checkout has, or lacks, that a clean copy of a commit would not: scripts and
+//! data outside git, and submodules that were never initialised.
+
+use bench_core::regex;
+use bench_read::infer::draft_metric::toml_string;
+use git2::{Repository, Status};
+use std::path::Path;
+use std::time::SystemTime;
+
+/// Whether `folder` is in a git checkout that has a commit.
+pub fn has_a_commit(folder: &Path) -> bool {
+    Repository::discover(folder).is_ok_and(|it| !it.is_bare() && it.head().is_ok())
+}
+
+/// Returns the recipe's lines that make a clean copy like the checkout, for a `command` that `began`
+/// in `folder`. The paths in `benchmark` are brought in already.
+pub fn recipe_lines(
+    command: &[String],
+    folder: &Path,
+    began: SystemTime,
+    benchmark: &[String],
+) -> Vec<String> {
+    let Ok(repository) = Repository::discover(folder) else {
+        return Vec::new();
+    };
+    let (mut scripts, mut data) = (Vec::new(), Vec::new());
+    for word in command.iter().flat_map(|it| it.split([' ', '='])) {
+        let Some((path, status)) = outside_git(&repository, &folder.join(word), began) else {
+            continue;
+        };
+        // Anything else may have been built from the project, which each side must do for itself.
+        let is_a_script = regex!(r"\.(?:py|sh|bash|jl|js|mjs|rb|pl|lua|R)$").is_match(&path);
+        let is_data = regex!(r"\.(?:txt|csv|tsv|jsonl?|dat|npy|npz|safetensors|gguf|parquet)$");
+        if benchmark.contains(&path) || scripts.contains(&path) || data.contains(&path) {
+        } else if is_a_script && status.is_wt_new() {
+            scripts.push(path);
+        } else if is_data.is_match(&path) {
+            data.push(path);
+        }
+    }
+    let submodules = repository.submodules().unwrap_or_default().into_iter();
+    let unused = submodules.filter(|it| it.open().is_err());
+    let unused = unused.map(|it| it.path().display().to_string()).collect();
+    let lists = [
+        (
+            "uncommitted",
+            scripts,
+            "every side gets your copy, until A has one of its own",
+        ),
+        ("inputs", data, "not in git, so every side gets your copy"),
+        (
+            "skip_submodules",
+            unused,
+            "this checkout has not initialised them",
+        ),
+    ];
+    let lists = lists.into_iter().filter(|it| !it.1.is_empty());
+    let line = |(key, paths, reason): (&str, Vec<String>, &str)| {
+        let paths = Vec::from_iter(paths.iter().map(|it| toml_string(it)));
+        format!("{key} = [{}]  # {reason}", paths.join(", "))
+    };
+    lists.map(line).collect()
+}
+
+/// Returns the path in the checkout and the status of a file that git does not track, unless it was
+/// written since the command `began`.
+fn outside_git(
+    repository: &Repository,
+    file: &Path,
+    began: SystemTime,
+) -> Option<(String, Status)> {
+    let file = file.parent()?.canonicalize().ok()?.join(file.file_name()?);
+    let found = file.metadata().ok().filter(|it| it.is_file())?;
+    let path = file.strip_prefix(repository.workdir()?).ok()?;
+    let status = repository.status_file(path).ok()?;
+    let is_untracked = status.is_wt_new() || status.is_ignored();
+    (is_untracked && found.modified().ok()? < began).then_some((path.to_str()?.to_owned(), status))
+}

@@ -1,0 +1,38 @@
+//! Proves a new recipe as `bench compare` will use it: on a clean copy of the working tree, which it
+//! builds and launches once. A later comparison finds that build stored.
+
+use crate::commands::host::{compare, try_recipe};
+use anyhow::{Result, anyhow};
+use bench_core::model::RunSpec;
+use bench_host::build::{self, BuildRequest, VarsKeptInBundle};
+use bench_host::source::WORKING_TREE;
+use bench_read::output::LaunchResult;
+use bench_read::recipe::FILE_NAME;
+use bench_runner::bundle::Bundle;
+use bench_runner::interrupt::Interrupt;
+use bench_runner::{measure, run};
+use std::path::Path;
+
+/// Returns what `recipe` reads in a clean copy of the checkout around `folder`.
+pub async fn prove(recipe: &str, folder: &Path, interrupt: &Interrupt) -> Result<LaunchResult> {
+    let scratch = tempfile::tempdir()?;
+    let file = scratch.path().join(FILE_NAME);
+    std::fs::write(&file, recipe)?;
+    let request = BuildRequest {
+        working_folder: folder.to_owned(),
+        revisions: vec![WORKING_TREE.into(); 2],
+        recipe: Some(file.display().to_string()),
+        kept_vars: VarsKeptInBundle::UsedByBuild,
+        ..BuildRequest::default()
+    };
+    let build_plan = compare::plan_build(&request, interrupt).await?;
+    let spec = RunSpec {
+        no_fork: true,
+        ..RunSpec::default()
+    };
+    let plan = measure::plan(&spec, build_plan.manifest(), build_plan.workload())?;
+    let assembled = build::assemble(&build_plan, None, false, interrupt).await?;
+    let bundle = Bundle::open(&assembled.root)?;
+    let outcome = run::launch_baseline_once(&bundle, &plan, interrupt).await?;
+    outcome.map_err(|error| anyhow!("the program {}", try_recipe::without_advice_to_try(error)))
+}

@@ -1,0 +1,240 @@
+//! Tests a new user's first minutes: that `bench init` writes a recipe which works in a clean copy, and
+//! that the answer is short and plain.
+
+use crate::support::*;
+
+fn shell(project: &TestProject, commands: &str) -> FinishedCommand {
+    let mut shell = project.command("sh", "-ec");
+    let folder = std::path::Path::new(env!("CARGO_BIN_EXE_bench"))
+        .parent()
+        .unwrap();
+    let path = format!("{}:{}", folder.display(), std::env::var("PATH").unwrap());
+    shell
+        .arg(commands)
+        .env("PATH", path)
+        .output()
+        .unwrap()
+        .into()
+}
+
+fn committed(files: &[(&str, &str)]) -> TestProject {
+    let project = TestProject::new();
+    project.commit("main", files);
+    project
+}
+
+const PROGRAM: &str = "#include <stdio.h>\nint main(void) { puts(\"speed: 100.0 H/s\"); }\n";
+
+#[test]
+fn the_tutorial_works_as_it_is_written() {
+    let blocks = include_str!("../../docs/tutorial.md")
+        .split("```sh\n")
+        .skip(1);
+    let commands = String::from_iter(blocks.map(|it| it.split("```").next().unwrap()));
+    shell(&TestProject::new(), &commands)
+        .exits(0)
+        .says("and it works in a clean copy")
+        .says("× faster than A.")
+        .says("BENCH_BISECT outcome=found");
+}
+
+#[test]
+fn init_builds_only_the_target_of_make_that_the_command_runs() {
+    let makefile = "all: broken quick\nbroken:\n\tfalse\n%: %.c\n\tcc $< -o $@\n";
+    let project = committed(&[
+        ("tools/Makefile", makefile),
+        ("tools/quick.c", PROGRAM),
+        (".gitignore", "quick"),
+    ]);
+    shell(&project, "make -C tools quick; bench init -- tools/quick")
+        .exits(0)
+        .says("build_dir = \"tools\"\nbuild = \"make quick\"")
+        .says("it works in a clean copy");
+}
+
+#[test]
+#[ignore = "needs CMake"]
+fn with_cmake_init_keeps_the_users_options_and_builds_one_target() {
+    let lists = "cmake_minimum_required(VERSION 3.10)\nproject(p C)\noption(TIMED \"\" OFF)\noption(OTHER \"\" ON)\n\
+        add_executable(broken broken.c)\nif(TIMED)\nadd_executable(quick quick.c)\nendif()\n";
+    let project = committed(&[
+        ("CMakeLists.txt", lists),
+        ("quick.c", PROGRAM),
+        ("broken.c", "?"),
+        (".gitignore", "out"),
+    ]);
+    shell(
+        &project,
+        "cmake -B out -DTIMED=ON; cmake --build out --target quick; bench init -- out/quick",
+    )
+    .exits(0)
+    .says("-DTIMED=ON && cmake --build ./out --target quick")
+    .never_says("-DOTHER");
+}
+
+#[test]
+fn init_fails_if_the_recipe_needs_what_a_clean_copy_lacks() {
+    let project = committed(&[("prog", &script("cat made")), (".gitignore", "made")]);
+    project.write("repo/made", "speed: 5.0 H/s\n");
+    let ran = project.run("init -- ./prog").exits(1);
+    ran.says("does not yet work in a clean copy")
+        .says("made: No such file");
+    project.run("init --force --skip-proof -- ./prog").exits(0);
+}
+
+#[test]
+fn an_uncommitted_script_is_brought_in_only_until_the_baseline_has_it() {
+    let project = committed(&[("speed", "100")]);
+    project.commit("new", &[("speed", "200")]);
+    project.write("repo/go.sh", "echo speed: $(cat speed).0 H/s");
+    project
+        .run("init -- sh go.sh")
+        .says("uncommitted = [\"go.sh\"]");
+    project.compare("--repeats 2").gives("delta_pct=+100.0");
+    project.commit("new", &[]);
+    project.write("repo/go.sh", "echo speed: 300.0 H/s");
+    project.run("compare --repeats 2").gives("delta_pct=+50.0");
+}
+
+#[test]
+fn a_submodule_that_was_never_initialised_is_skipped() {
+    let project = committed(&[("prog", &script("echo speed: 5.0 H/s"))]);
+    project.write(
+        "repo/.gitmodules",
+        "[submodule \"x\"]\npath = x\nurl = ../gone.git\n",
+    );
+    let commit = "1".repeat(40);
+    let add = format!(
+        "mkdir x; git update-index --add --cacheinfo 160000,{commit},x; git add .gitmodules; git commit -qm x"
+    );
+    shell(
+        &project,
+        &format!("{add}; bench init -- ./prog; bench compare HEAD~ HEAD --repeats 2"),
+    )
+    .exits(0)
+    .says("skip_submodules = [\"x\"]");
+}
+
+#[test]
+fn init_does_not_guess_where_it_is_unsure() {
+    let project = committed(&[(
+        "prog",
+        &script("echo a 2 second run; echo completed in 2.01s"),
+    )]);
+    project
+        .run("init -- ./prog")
+        .exits(2)
+        .says("3: the time of the whole launch");
+    assert!(!project.path("repo/bench.toml").exists());
+    project
+        .run("init --pick 3 -- ./prog")
+        .exits(0)
+        .says("kind = \"wall\"");
+}
+
+#[test]
+fn init_does_not_measure_a_constant_alone() {
+    let recipe = |label: &str| {
+        let program = format!("echo '{label}: 3352 GB/s'; echo kernel time: 1.$$ ms");
+        let project = committed(&[("prog", &script(&program))]);
+        project
+            .run("init -- ./prog")
+            .exits(0)
+            .says("name = \"kernel-time\"")
+    };
+    recipe("Bandwidth (theoretical)").never_says("name = \"bandwidth");
+    recipe("Bus").says("is measured too");
+}
+
+#[test]
+fn wall_time_counts_only_for_the_same_amount_of_work() {
+    let project = committed(&[("prog", &script("echo solved 1$$ puzzles"))]);
+    project
+        .run("init -- ./prog")
+        .exits(2)
+        .says("a different amount of work each time");
+    project.commit("main", &[("prog", &script("echo solved 800 puzzles"))]);
+    project.run("init -- ./prog").exits(0);
+    project.write("repo/prog", script("echo solved 400 puzzles"));
+    project
+        .run("compare --repeats 2")
+        .exits(1)
+        .says("solved 400 puzzles");
+}
+
+#[test]
+fn a_comparison_is_short_and_narrow_however_much_its_builds_print() {
+    let recipe = format!("build = 'seq 1000 1500; [ ! -e broken ]'\n{RECIPE}");
+    let project = committed(&[
+        ("bench.toml", &recipe),
+        ("prog", &script("echo speed: 10.00 H/s")),
+    ]);
+    project.commit("new", &[("prog", &script("echo speed: 340.0 H/s"))]);
+    let ran = project
+        .compare("")
+        .says("\nB is 34× faster than A.\n")
+        .says("B vs A: 34.0×");
+    assert!(ran.both_streams().lines().count() <= 45);
+    let mut block = ran.stdout.lines().skip_while(|it| !it.starts_with("==="));
+    assert!(block.all(|it| it.chars().count() <= 100 || it.starts_with("BENCH_")));
+    project
+        .compare("--force --verbose")
+        .says("  1250\n")
+        .says("run 2, revision B");
+
+    project.commit("new", &[("broken", "")]);
+    let failed = project.compare("").exits(1).never_says("1250");
+    assert_eq!(failed.stderr.matches("| 1500").count(), 1);
+    let mut lines = failed.stderr.lines();
+    let file = lines
+        .find_map(|it| it.split_once("whole output is in "))
+        .unwrap()
+        .1;
+    assert_eq!(std::fs::read_to_string(file).unwrap().lines().count(), 501);
+}
+
+#[test]
+fn a_crashed_programs_own_error_comes_first() {
+    let program = script("echo \"ModuleNotFoundError: No module named 'x'\"; exit 1");
+    let project = committed(&[
+        ("bench.toml", crate::fake_cuda::BY_KERNEL),
+        ("prog", &program),
+    ]);
+    let ran = project.run("compare main main").exits(1);
+    ran.says("exited with code 1: ModuleNotFoundError")
+        .never_says("probe");
+}
+
+#[test]
+fn one_machines_records_of_several_commits_are_a_trend() {
+    let project = committed(&[
+        ("bench.toml", RECIPE),
+        ("prog", &script("echo speed: 100.0 H/s")),
+    ]);
+    for night in [1, 2] {
+        project.commit(
+            "new",
+            &[("prog", &script(&format!("echo speed: 1{night}0.0 H/s")))],
+        );
+        project
+            .compare(&format!("--repeats 2 --json ../{night}.json"))
+            .exits(0);
+    }
+    let ran = project.run("report ../1.json ../2.json").says("date (UTC)");
+    ran.never_says("machine: ").never_says("machines=");
+}
+
+#[test]
+fn the_short_help_fits_a_screen() {
+    let project = TestProject::new();
+    assert!(
+        project
+            .run("compare -h")
+            .never_says("--pod-image")
+            .stdout
+            .lines()
+            .count()
+            <= 40
+    );
+    project.run("compare --help").says("--pod-image");
+}
