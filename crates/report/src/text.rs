@@ -147,8 +147,7 @@ fn detailed_lines(
 fn result_block(view: &RecordView) -> Vec<String> {
     let mut lines = vec![BLOCK_START.to_owned()];
     lines.extend(view.status_note());
-    // Scripts parse profanity2's block, so it keeps its layout.
-    let keeps_layout = view.plan.program.name == "profanity2";
+    let keeps_layout = crate::view::keeps_its_layout(view.plan);
     if !keeps_layout && view.record.status() == RecordStatus::Complete {
         lines.extend(headline::of(view));
         lines.extend(

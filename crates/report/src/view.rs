@@ -34,6 +34,11 @@ pub struct RowView<'a> {
     pub comparison: &'a Comparison,
 }
 
+/// Whether the run is of profanity2, whose result block is parsed by its users' scripts.
+pub fn keeps_its_layout(plan: &Plan) -> bool {
+    plan.program.name == "profanity2"
+}
+
 impl<'a> RecordView<'a> {
     /// Creates a view of each record in a report, and gives each a unique machine name.
     pub fn all(records: &'a [Record]) -> Vec<RecordView<'a>> {
@@ -244,7 +249,11 @@ impl<'a> RowView<'a> {
     }
 
     pub fn formatted_change(&self) -> FormattedChange {
-        FormattedChange::of(self.comparison, self.record.plan().spec.schedule)
+        let change = FormattedChange::of(self.comparison, self.record.plan().spec.schedule);
+        match keeps_its_layout(self.record.plan()) {
+            true => change.always_in_percent(),
+            false => change,
+        }
     }
 
     pub fn delta(&self) -> String {

@@ -33,8 +33,8 @@ pub struct FormattedChange {
     pub decimals: usize,
     delta_pct: f64,
     interval: Option<Interval>,
-    /// Whether the change starts from 0, and so has no ratio.
-    is_from_zero: bool,
+    /// Whether the change is never shown as a ratio. One that starts from 0 has none.
+    stays_a_percentage: bool,
 }
 
 impl FormattedChange {
@@ -48,7 +48,7 @@ impl FormattedChange {
             decimals,
             delta_pct: comparison.delta_pct,
             interval: comparison.interval,
-            is_from_zero: comparison.a.median == 0.0,
+            stays_a_percentage: comparison.a.median == 0.0,
         }
     }
 
@@ -59,7 +59,7 @@ impl FormattedChange {
                 .map_or(1, |interval| decimals_for(interval, schedule)),
             delta_pct: mean.delta_pct,
             interval: mean.interval,
-            is_from_zero: false,
+            stays_a_percentage: false,
         }
     }
 
@@ -71,7 +71,7 @@ impl FormattedChange {
             decimals,
             delta_pct,
             interval,
-            is_from_zero: false,
+            stays_a_percentage: false,
         }
     }
 
@@ -106,15 +106,22 @@ impl FormattedChange {
         }
     }
 
+    pub fn always_in_percent(self) -> FormattedChange {
+        FormattedChange {
+            stays_a_percentage: true,
+            ..self
+        }
+    }
+
     /// Whether the change is shown as a ratio.
     pub fn is_a_ratio(&self) -> bool {
-        !self.is_from_zero && self.delta_pct > -100.0 && is_large(self.delta_pct)
+        !self.stays_a_percentage && self.delta_pct > -100.0 && is_large(self.delta_pct)
     }
 
     /// Whether the interval holds no change at all, and is too wide to say anything.
     pub fn bounds_nothing(&self) -> bool {
         self.interval.is_some_and(|it| {
-            !self.is_from_zero
+            !self.stays_a_percentage
                 && it.contains(0.0)
                 && ratio_of(it.high_pct) > UNBOUNDED_FACTOR * ratio_of(it.low_pct).max(0.01)
         })
@@ -134,7 +141,7 @@ impl FormattedChange {
         match ratio.max(1.0 / ratio) {
             factor if self.is_a_ratio() && factor < 10.0 => format!("{factor:.1}×"),
             factor if self.is_a_ratio() => format!("{factor:.0}×"),
-            _ if pct >= 10.0 => format!("{pct:.0}%"),
+            _ if pct >= 9.95 => format!("{pct:.0}%"),
             _ => format!("{}%", self.signed(pct).trim_start_matches('+')),
         }
     }
@@ -152,7 +159,7 @@ impl FormattedChange {
         let is_high = self
             .interval
             .is_some_and(|it| it.high_pct > 0.0 && is_large(it.high_pct));
-        self.is_a_ratio() || (is_high && !self.is_from_zero)
+        self.is_a_ratio() || (is_high && !self.stays_a_percentage)
     }
 
     /// Formats the interval alone, as in `+4.1% to +5.5%`.
