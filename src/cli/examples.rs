@@ -95,7 +95,8 @@ mod tests {
             .get_subcommands()
             .filter(|it| !it.is_hide_set())
         {
-            let help = command.get_after_help().unwrap().to_string();
+            let examples = command.get_after_long_help().or(command.get_after_help());
+            let help = examples.unwrap().to_string();
             assert!(help.lines().count() > 1, "{}", command.get_name());
             for line in help.lines().skip(1) {
                 assert!(

@@ -177,7 +177,7 @@ fn an_image_runs_by_its_digest_as_any_user() {
     place
         .run(&format!("{run} --env HF_TOKEN=abc"))
         .fails("needs a Secret")
-        .says("gives the Role");
+        .says("administrator for that right");
 }
 
 #[test]
@@ -223,7 +223,7 @@ fn what_can_never_start_fails_with_its_cause() {
     place
         .run("compare main new --on k8s:test/default")
         .exits(1)
-        .says("gives the Role");
+        .says("administrator for that right");
     place.assert_left_clean();
 }
 

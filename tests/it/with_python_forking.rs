@@ -229,7 +229,7 @@ fn on_any_doubt_the_launches_are_plain_and_the_report_says_why() {
     ] {
         let ran = run(&project, "compare main new").gives("a_value=100 b_value=200 verdict=faster");
         assert!(
-            ran.stdout.contains(cause) && !ran.stdout.contains(FORKED),
+            ran.stdout.replace("\n    ", " ").contains(cause) && !ran.stdout.contains(FORKED),
             "{}",
             ran.both_streams()
         );

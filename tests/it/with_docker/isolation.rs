@@ -191,7 +191,7 @@ fn builds_that_cannot_be_watched_are_noted_and_are_made_together() {
         for speed in ["120", "130"] {
             project.0.commit("new", &[("speed", speed)]);
             let built = project.bench(
-                "build main new --recipe ../recipe.toml",
+                "build main new -v --recipe ../recipe.toml",
                 &[("BENCH_BASE_IMAGE", "")],
             );
             assert_eq!(built.exits(0).stderr.matches("  compiling\n").count(), 2);

@@ -211,7 +211,7 @@ fn an_image_is_built_pushed_pulled_and_run() {
     let publish = || {
         project
             .bench(
-                &format!("publish main new --registry {registry} --build 'TOKEN=hunter2 make'"),
+                &format!("publish -v main new --registry {registry} --build 'TOKEN=hunter2 make'"),
                 &[],
             )
             .exits(0)

@@ -10,9 +10,9 @@ use crate::model::{
 };
 use crate::text;
 
-/// The changes, in percent, that code layout alone might cause. Layout was seen to change a speed
-/// by 20%, but it does not double or halve one.
-const LAYOUT_EFFECT_RANGE_PCT: std::ops::Range<f64> = -50.0..100.0;
+/// The changes, in percent, that code layout alone might cause. It usually changes a speed by 20% at
+/// most, but has made a tight loop 2.4 times as fast.
+const LAYOUT_EFFECT_RANGE_PCT: std::ops::Range<f64> = -75.0..300.0;
 
 /// Returns the sentences that explain a comparison's verdict.
 pub fn conclusion(measurements: &Measurements, row: &Row, comparison: &Comparison) -> String {

@@ -187,7 +187,7 @@ pub fn notes(search: &Search) -> Vec<String> {
         ));
     }
     let may_be_layout =
-        |it: &CommitSpan| it.pattern == ChangePattern::Step && it.delta.abs_log_ratio() < 2f64.ln();
+        |it: &CommitSpan| it.pattern == ChangePattern::Step && it.delta.abs_log_ratio() < 4f64.ln();
     if let Some(flag) = search
         .alignment_flag
         .as_ref()

@@ -15,7 +15,7 @@ struct PyperfScanner;
 
 impl HarnessScanner for PyperfScanner {
     fn scan_line(&mut self, line: &str, sheet: &mut ResultSheet) {
-        let result = regex!(r"^(?:(.+): )?Mean \+- std dev: (\S+ \w+) \+- \S+ \w+$");
+        let result = regex!(r"^(?:(.+): )?Mean \+- std dev: (\S+ \w+) \+- \S+ \w+\s*$");
         if let Some(result) = result.captures(line) {
             let name = result.get(1).map_or(UNNAMED, |it| it.as_str());
             (sheet.new_row(name, "mean")).put("mean", HarnessValue::Printed(&result[2], ""));

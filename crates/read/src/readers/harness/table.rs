@@ -61,8 +61,13 @@ fn cells_of(line: &str) -> Vec<TextCell<'_>> {
     cells.collect()
 }
 
+/// Whether `text` stands where a program has no figure to give.
+fn is_a_placeholder(text: &str) -> bool {
+    regex!(r"(?i)^(?:-?nan|-?inf|n/a|-)$").is_match(text)
+}
+
 fn is_a_number(cell: &TextCell) -> bool {
-    PrintedNumber::is_exactly_one_number(cell.text)
+    PrintedNumber::is_exactly_one_number(cell.text) || is_a_placeholder(cell.text)
 }
 
 fn overlap(one: &Range<usize>, other: &Range<usize>) -> bool {
@@ -80,8 +85,8 @@ fn unit_in(heading: &str) -> Option<(String, bool)> {
 }
 
 fn put(sheet: &mut ResultSheet, name: &str, number: &str, unit: &str) {
-    match number.parse() == Ok(0.0) {
-        true => sheet.mark_not_run(name, NotRunKind::Skipped, "its figure is 0"),
+    match number.parse() == Ok(0.0) || is_a_placeholder(number) {
+        true => sheet.mark_not_run(name, NotRunKind::Skipped, "it has no figure above 0"),
         false => (sheet.new_row(name, DEFAULT_COLUMN))
             .put_as_default(HarnessValue::Printed(number, unit)),
     }
@@ -191,7 +196,8 @@ impl TableScanner {
     /// Reads a line of a list, or the heading of one. Returns whether it was either.
     fn read_list(&mut self, line: &str, sheet: &mut ResultSheet) -> bool {
         if let Some((title, unit)) = &self.list
-            && let Some(item) = regex!(r"^\s*(\S.*?)\s*[:=]\s*([\d.]+)\s*$").captures(line)
+            && let Some(item) = regex!(r"^\s*(\S.*?)\s*[:=]\s*(\S+)\s*$").captures(line)
+            && (PrintedNumber::is_exactly_one_number(&item[2]) || is_a_placeholder(&item[2]))
         {
             put(sheet, &format!("{title}/{}", &item[1]), &item[2], unit);
             // The list's heading was taken for that of columns too.
@@ -284,6 +290,16 @@ mod tests {
                 "Reading/near = 2500.0000 B/s",
                 "Reading/far = 1500.0000 B/s"
             ]
+        );
+    }
+
+    #[test]
+    fn a_row_without_a_figure_is_not_dropped_silently() {
+        let expected = ["a is skipped", "b = 1234.5000 B/s"];
+        assert_eq!(rows("name  B/s\na  nan\nb  1,234.5"), expected);
+        assert_eq!(
+            rows("In (B/s)\n a : nan\n b : 1,234.5"),
+            expected.map(|it| format!("In/{it}"))
         );
     }
 
