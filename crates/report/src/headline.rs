@@ -37,7 +37,7 @@ fn of_one_row(result: &RowView) -> String {
 
 /// Returns ` by 35% to 175%` for `results` that have changed in one direction.
 fn range_of_sizes(results: &mut [&RowView]) -> String {
-    let size = |it: &RowView| (it.comparison.delta_pct / 100.0).ln_1p().abs();
+    let size = |it: &RowView| it.comparison.abs_log_ratio();
     results.sort_by(|one, other| size(one).total_cmp(&size(other)));
     let mut sizes = Vec::from_iter(results.iter().map(|it| it.formatted_change().size()));
     sizes.dedup();

@@ -24,6 +24,7 @@ mod table;
 mod text;
 mod trend;
 mod view;
+mod wrap;
 
 pub use format::{FORMATS, ReportFormat, repeated_summary};
 pub use table::ReportTable;

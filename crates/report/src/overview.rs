@@ -35,12 +35,6 @@ fn rank(result: &RowView) -> u8 {
     }
 }
 
-/// Returns the size of a change as an absolute log ratio, so that halving and doubling rank
-/// equally.
-fn change_magnitude(result: &RowView) -> f64 {
-    (result.comparison.delta_pct / 100.0).ln_1p().abs()
-}
-
 impl<'a> MultiMetricOverview<'a> {
     /// Returns `None` if the run has only one metric, or no result.
     pub fn of(view: &'a RecordView<'a>) -> Option<MultiMetricOverview<'a>> {
@@ -48,7 +42,7 @@ impl<'a> MultiMetricOverview<'a> {
         rows_by_importance.sort_by_cached_key(|result| {
             (
                 rank(result),
-                std::cmp::Reverse(change_magnitude(result).to_bits()),
+                std::cmp::Reverse(result.comparison.abs_log_ratio().to_bits()),
             )
         });
         (view.measurements.metrics.len() > 1 && !rows_by_importance.is_empty()).then_some(

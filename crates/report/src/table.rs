@@ -1,29 +1,14 @@
 //! Defines the table that all report formats share. Its cells are plain text, which each format
 //! lays out and escapes in its own way.
 
-use bench_core::text::{QUOTE_PREFIX, printable};
+use crate::wrap::TEXT_WIDTH;
+use bench_core::text::printable;
 
 const MAX_COLUMN_WIDTH: usize = 200;
-/// The width that plain text is made to fit.
-const TEXT_WIDTH: usize = 100;
 /// The columns of remarks, which may move to a line of their own.
 const REMARK_COLUMNS: [&str; 3] = ["subject", "what changed", "hardware"];
 /// A first column that is wider than this holds names, which may move to a line of their own.
 const MIN_NAME_WIDTH: usize = 20;
-
-/// Breaks a long sentence into lines that fit, and indents all but the first. A program's quoted
-/// output and a table's row stay whole.
-pub fn wrapped(line: &str) -> Vec<String> {
-    if line.starts_with(QUOTE_PREFIX) || (line.trim().contains("  ") && !line.contains(". ")) {
-        return vec![line.to_owned()];
-    }
-    let options = textwrap::Options::new(TEXT_WIDTH)
-        .subsequent_indent("    ")
-        .word_splitter(textwrap::WordSplitter::NoHyphenation)
-        .break_words(false);
-    let lines = textwrap::wrap(line, options).into_iter();
-    lines.map(String::from).collect()
-}
 
 /// A table of unescaped text for a report, with one header row.
 #[derive(Debug, Default)]

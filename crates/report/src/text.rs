@@ -5,8 +5,8 @@ use crate::headline;
 use crate::kernels::KernelTableView;
 use crate::overview::{MAX_ROWS_SHOWN, MultiMetricOverview};
 use crate::sweep::SweepView;
-use crate::table::wrapped;
 use crate::view::{RecordView, RowView};
+use crate::wrap::wrapped;
 use crate::{machines, summary};
 use bench_core::model::units::DisplayScale;
 use bench_core::model::{

@@ -22,21 +22,31 @@ pub struct Consent {
     pub allows_public_push: bool,
 }
 
-/// Asks a question, and returns whether the answer on standard input is yes.
-pub async fn ask(question: String, interrupt: &Interrupt) -> Result<bool> {
-    let read_answer = move || {
-        console::print_to_stderr(&format!("{question} [y/N] "));
+/// Whether a person can read a question and answer it.
+pub fn has_a_terminal() -> bool {
+    std::io::stdin().is_terminal() && std::io::stderr().is_terminal()
+}
+
+/// Shows `prompt`, and returns the line that answers it on standard input.
+pub async fn read_answer(prompt: String, interrupt: &Interrupt) -> Result<String> {
+    let read = move || {
+        console::print_to_stderr(&prompt);
         let mut answer = String::new();
         std::io::stdin().read_line(&mut answer)?;
-        Ok(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
+        Ok(answer.trim().to_owned())
     };
-    interrupt.run_blocking_or_abandon(read_answer).await
+    interrupt.run_blocking_or_abandon(read).await
+}
+
+/// Asks a question, and returns whether the answer is yes.
+pub async fn ask(question: String, interrupt: &Interrupt) -> Result<bool> {
+    let answer = read_answer(format!("{question} [y/N] "), interrupt).await?;
+    Ok(["y", "yes"].contains(&answer.to_lowercase().as_str()))
 }
 
 /// Like `ask`, but the answer is no unless a person can read the question.
 async fn ask_at_a_terminal(question: String, interrupt: &Interrupt) -> Result<bool> {
-    let has_a_terminal = std::io::stdin().is_terminal() && std::io::stderr().is_terminal();
-    Ok(has_a_terminal && ask(question, interrupt).await?)
+    Ok(has_a_terminal() && ask(question, interrupt).await?)
 }
 
 /// Resolves `..` in a path without following links, since git tracks a link and not its target.

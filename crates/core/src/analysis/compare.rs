@@ -312,7 +312,7 @@ fn within_spread(row: &RowSamples, comparison: &Comparison) -> Option<Finding> {
     }
     let spread_pct = comparison.a.spread_pct.max(comparison.b.spread_pct);
     // The change is taken against the smaller side, so that it is the same whichever side is A.
-    let size_pct = 100.0 * (comparison.delta_pct / 100.0).ln_1p().abs().exp_m1();
+    let size_pct = crate::stats::log_ratio_to_pct(comparison.abs_log_ratio());
     let is_within = comparison.a.launches > 1 && size_pct <= spread_pct;
     is_within.then_some(Finding::WithinSpread {
         spread_pct,

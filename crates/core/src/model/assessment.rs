@@ -95,6 +95,13 @@ pub struct Comparison {
     pub warnings: Vec<Finding>,
 }
 
+impl Comparison {
+    /// Returns the size of the change as an absolute log ratio, so that halving and doubling are equal.
+    pub fn abs_log_ratio(&self) -> f64 {
+        (self.delta_pct / 100.0).ln_1p().abs()
+    }
+}
+
 /// Descriptive statistics of one side's samples of one metric.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct SideSummary {

@@ -1,5 +1,6 @@
-//! Formats a change and its confidence interval as percentages, or as ratios if it is large. The number of decimals depends on
-//! the interval, so that rounding never makes a significant change look like zero.
+//! Formats a change and its confidence interval as percentages, or as ratios if it is large.
+//! The number of decimals depends on the interval, so that rounding never makes a significant change
+//! look like zero.
 
 use crate::model::{CommitDelta, Comparison, GeometricMean, Interval, Schedule};
 

@@ -11,12 +11,12 @@ use std::time::{Duration, Instant};
 
 const MAX_FILE_BYTES: usize = 64 << 20;
 const QUOTED_LINES: usize = 20;
-/// A log hears this often that a build is still running.
+/// Outside a terminal, bench says this often that a build is still running.
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(30);
 
 /// The output of one build, as it is shown and saved.
 pub struct BuildLog {
-    pub path: PathBuf,
+    path: PathBuf,
     /// This is `None` if the file cannot be written, which must not fail the build.
     file: Option<File>,
     bytes: usize,
@@ -29,7 +29,7 @@ pub fn logs_folder() -> PathBuf {
     folders::cache().join("logs")
 }
 
-/// Returns the place for the last lines of a build, or of one step of it.
+/// Returns an empty buffer for the last lines of a build, or of one step of it.
 pub fn last_lines() -> LastLines {
     LastLines::keeping(QUOTED_LINES)
 }

@@ -416,7 +416,7 @@ fn rank_metrics(record: &Record) -> Vec<(MetricId, bool)> {
             && comparison.delta_pct.abs() > record.plan().margin_pct;
         let size = match comparison.interval {
             Some(interval) if !has_changed => interval.high_pct.max(-interval.low_pct),
-            _ => (comparison.delta_pct / 100.0).ln_1p().abs(),
+            _ => comparison.abs_log_ratio(),
         };
         (row.metric, has_changed, size)
     };

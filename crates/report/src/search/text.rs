@@ -36,7 +36,7 @@ pub fn render(search: &Search) -> String {
     }
     lines.extend(view::remarks(search));
     lines.extend([view::measuring_summary(search), "=".repeat(WIDTH)]);
-    let fitted = lines.iter().flat_map(|line| crate::table::wrapped(line));
+    let fitted = lines.iter().flat_map(|line| crate::wrap::wrapped(line));
     let mut lines = Vec::from_iter(fitted.map(|line| inert_line(&line)));
     lines.extend(search_line::lines(search));
     lines.iter().map(|line| printable(line) + "\n").collect()

@@ -5,6 +5,7 @@ use bench_core::{regex, text};
 use bench_read::infer::draft_metric::toml_string;
 use bench_read::recipe::template;
 use bench_runner::bundle::python;
+use bench_runner::isolation::likeness;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -40,7 +41,7 @@ impl DraftBuild {
 
 /// Returns the ways to build for `command`, which the user ran in `folder`, the likeliest first.
 pub fn likely_builds(command: &[String], folder: &Path, root: &Path) -> Vec<DraftBuild> {
-    let is_built = |it: &PathBuf| it.starts_with(root) && is_a_compiled_program(it);
+    let is_built = |it: &PathBuf| it.starts_with(root) && likeness::is_native_code(it);
     let files = command
         .iter()
         .filter_map(|it| folder.join(it).canonicalize().ok());
@@ -58,13 +59,6 @@ pub fn likely_builds(command: &[String], folder: &Path, root: &Path) -> Vec<Draf
         folder: if builds_here { folder } else { root }.to_owned(),
     });
     builds
-}
-
-fn is_a_compiled_program(path: &Path) -> bool {
-    let mut start = [0; 4];
-    let read =
-        std::fs::File::open(path).and_then(|mut it| std::io::Read::read_exact(&mut it, &mut start));
-    read.is_ok() && [*b"\x7fELF", *b"\xcf\xfa\xed\xfe"].contains(&start)
 }
 
 /// Returns the build for `cargo bench` or `cargo run`, with the same options.
@@ -107,11 +101,11 @@ fn cargo_target(program: &Path, root: &Path) -> Option<DraftBuild> {
 }
 
 fn make_target(program: &Path, root: &Path) -> Option<DraftBuild> {
-    let folders = program
+    let mut folders = program
         .ancestors()
         .skip(1)
         .take_while(|it| it.starts_with(root));
-    folders.into_iter().find_map(|folder| {
+    folders.find_map(|folder| {
         let target = program.strip_prefix(folder).ok()?.to_str()?;
         let names = ["GNUmakefile", "Makefile", "makefile"];
         names.iter().find(|it| folder.join(it).exists())?;

@@ -1,8 +1,8 @@
 //! Finds what the user's checkout has, or lacks, that a clean copy of a commit would not: scripts and
 //! data outside git, and submodules that were never initialised.
 
+use super::draft::list_line;
 use bench_core::regex;
-use bench_read::infer::draft_metric::toml_string;
 use git2::{Repository, Status};
 use std::path::Path;
 use std::time::SystemTime;
@@ -32,7 +32,9 @@ pub fn recipe_lines(
         let is_a_script = regex!(r"\.(?:py|sh|bash|jl|js|mjs|rb|pl|lua|R)$").is_match(&path);
         let is_data = regex!(r"\.(?:txt|csv|tsv|jsonl?|dat|npy|npz|safetensors|gguf|parquet)$");
         if benchmark.contains(&path) || scripts.contains(&path) || data.contains(&path) {
-        } else if is_a_script && status.is_wt_new() {
+            continue;
+        }
+        if is_a_script && status.is_wt_new() {
             scripts.push(path);
         } else if is_data.is_match(&path) {
             data.push(path);
@@ -40,26 +42,21 @@ pub fn recipe_lines(
     }
     let submodules = repository.submodules().unwrap_or_default().into_iter();
     let unused = submodules.filter(|it| it.open().is_err());
-    let unused = unused.map(|it| it.path().display().to_string()).collect();
-    let lists = [
-        (
+    let unused = Vec::from_iter(unused.map(|it| it.path().display().to_string()));
+    let lines = [
+        list_line(
             "uncommitted",
-            scripts,
+            &scripts,
             "every side gets your copy, until A has one of its own",
         ),
-        ("inputs", data, "not in git, so every side gets your copy"),
-        (
+        list_line("inputs", &data, "not in git, so every side gets your copy"),
+        list_line(
             "skip_submodules",
-            unused,
+            &unused,
             "this checkout has not initialised them",
         ),
     ];
-    let lists = lists.into_iter().filter(|it| !it.1.is_empty());
-    let line = |(key, paths, reason): (&str, Vec<String>, &str)| {
-        let paths = Vec::from_iter(paths.iter().map(|it| toml_string(it)));
-        format!("{key} = [{}]  # {reason}", paths.join(", "))
-    };
-    lists.map(line).collect()
+    lines.into_iter().flatten().collect()
 }
 
 /// Returns the path in the checkout and the status of a file that git does not track, unless it was

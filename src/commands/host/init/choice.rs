@@ -1,15 +1,14 @@
 //! Settles what a new recipe measures where one run of the command leaves that open. It asks the user
 //! at a terminal, and elsewhere refuses to guess.
 
+use crate::commands::host::consent;
 use anyhow::Result;
 use bench_core::model::secret;
 use bench_core::{refuse, regex, text};
 use bench_read::infer::draft_metric::DraftMetric;
 use bench_read::infer::guess::{self, MetricGuess};
 use bench_read::infer::transcript::CommandTranscript;
-use bench_runner::console;
 use bench_runner::interrupt::Interrupt;
-use std::io::IsTerminal;
 
 /// Makes `guess` measure the candidate with the number `pick`, or the one that the user names. The
 /// last candidate is wall time.
@@ -35,13 +34,9 @@ pub async fn settle(
     };
     let list = String::from_iter(candidates.iter().enumerate().map(line));
     let pick = match pick {
-        None if std::io::stdin().is_terminal() && std::io::stderr().is_terminal() => {
-            console::print_to_stderr(&format!(
-                "Which of these is the result?{list}\nIts number: "
-            ));
-            let read = || Ok(std::io::stdin().lines().next().transpose()?);
-            let answer: Option<String> = interrupt.run_blocking_or_abandon(read).await?;
-            answer.and_then(|it| it.trim().parse().ok())
+        None if consent::has_a_terminal() => {
+            let prompt = format!("Which of these is the result?{list}\nIts number: ");
+            consent::read_answer(prompt, interrupt).await?.parse().ok()
         }
         pick => pick,
     };

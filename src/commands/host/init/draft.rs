@@ -47,17 +47,18 @@ pub fn top_level_lines(
         lines.push(format!("run_dir = {}", toml_string(subfolder)));
     }
     let benchmark = benchmark_files::find(command, folder, &root);
-    if !benchmark.is_empty() {
-        let paths = Vec::from_iter(benchmark.iter().map(|path| toml_string(path)));
-        lines.push(format!(
-            "benchmark = [{}]  # every side runs A's; remove a file that also holds measured code",
-            paths.join(", ")
-        ));
-    }
+    let advice = "every side runs A's; remove a file that also holds measured code";
+    lines.extend(list_line("benchmark", &benchmark, advice));
     lines.extend(super::checkout::recipe_lines(
         command, folder, began, &benchmark,
     ));
     lines
+}
+
+/// Returns the recipe's line that sets `key` to `paths`, unless there are none.
+pub fn list_line(key: &str, paths: &[String], comment: &str) -> Option<String> {
+    let quoted = Vec::from_iter(paths.iter().map(|path| toml_string(path)));
+    (!paths.is_empty()).then(|| format!("{key} = [{}]  # {comment}", quoted.join(", ")))
 }
 
 /// Returns the absolute path of `program` if it is in the `bin` folder of a Python virtual
