@@ -51,7 +51,12 @@ pub fn likely_builds(command: &[String], folder: &Path, root: &Path) -> Vec<Draf
         builds.extend(cargo_target(program, root));
         builds.extend(cmake_target(program, root).or_else(|| make_target(program, root)));
     }
-    builds.extend(python_builds(root));
+    let for_python = python_builds(root);
+    // A package that is not installed may still run, on a slow fallback for its compiled parts.
+    if !for_python.is_empty() {
+        builds.extend(for_python);
+        return builds;
+    }
     let build_files = ["Makefile", "Cargo.toml", "CMakeLists.txt"];
     let builds_here = build_files.iter().any(|it| folder.join(it).exists());
     builds.push(DraftBuild {
@@ -242,4 +247,23 @@ fn has_compiled_sources(root: &Path) -> bool {
                 .iter()
                 .any(|known| extension == *known)
         })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_package_with_compiled_parts_is_never_run_without_being_installed() {
+        let root = tempfile::tempdir().unwrap();
+        std::fs::write(root.path().join("setup.py"), "setup(ext_modules=[quick])").unwrap();
+        let builds = likely_builds(&["python".into()], root.path(), root.path());
+        assert_eq!(
+            Vec::from_iter(builds.iter().map(|it| it.command.as_deref())),
+            [
+                Some("pip install --no-deps -e ."),
+                Some("pip install --no-deps --no-build-isolation -e .")
+            ]
+        );
+    }
 }
