@@ -5,6 +5,9 @@
 use crate::fake_cuda::*;
 use crate::support::*;
 
+/// The steps of a program whose speed is the number of CPUs that it may use.
+const SLOWED_BY_PINNING: &str = "init sleep:50; echo speed: $(nproc).00 MH/s #";
+
 #[test]
 fn a_program_that_only_feeds_a_gpu_is_pinned_unless_someone_says_otherwise() {
     if std::thread::available_parallelism().unwrap().get() < 2 {
@@ -13,6 +16,8 @@ fn a_program_that_only_feeds_a_gpu_is_pinned_unless_someone_says_otherwise() {
     for (keys, steps, options, is_pinned) in [
         ("", "init sleep:50", "", true),
         ("", "sleep:50", "", false),
+        ("", SLOWED_BY_PINNING, "", false),
+        ("", SLOWED_BY_PINNING, "--pin", true),
         ("pin = false", "init sleep:50", "", false),
         ("", "init sleep:50", "--no-pin", false),
         ("", "init sleep:50", "--repeats 2", false),

@@ -426,3 +426,39 @@ fn an_import_that_moves_into_one_sides_timer_is_paid_for() {
             .says(FORKED);
     }
 }
+
+#[test]
+#[ignore = "needs Python"]
+fn without_bytecode_files_only_modules_that_may_be_timed_are_compiled_in_each_launch() {
+    let before = "import sys, time\nlog = open(os.path.dirname(slow.__file__) + '/../compiled', 'a', 1)\n\
+        sys.addaudithook(lambda event, it: event == 'compile' and print(it[1], file=log))\n\
+        import early\ntime.perf_counter()\nimport timed";
+    let program = format!("import slow, os\n{before}\n{}", speed("early.SPEED"));
+    let project = slow_project("python3 -B main.py", "", &program, &program);
+    for (branch, value) in [("old", 100), ("newer", 200)] {
+        let early = format!("SPEED = {value}");
+        project.commit(branch, &[("early.py", &early), ("timed.py", "")]);
+    }
+    run(&project, "compare old newer")
+        .gives("delta_pct=+100.0")
+        .says(FORKED);
+    let compiled = project.read("compiled");
+    let counts = ["early", "timed"].map(|it| compiled.matches(&format!("a/tree/{it}.py")).count());
+    // The first two launches are the plain one and the watched one.
+    assert_eq!(counts, [2, 6]);
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn torch_compile_gets_no_workers_once_a_side_is_warm() {
+    let before = "import torch\nprint(os.environ.get('TORCHINDUCTOR_COMPILE_THREADS'), \
+        file=open(os.path.dirname(slow.__file__) + '/../threads', 'a'))";
+    let project = twice_as_fast("python3 main.py", "", before);
+    project.write("lib/torch.py", "");
+    run(&project, "compare main new").says(FORKED);
+    let threads = project.read("threads");
+    assert_eq!(
+        Vec::from_iter(threads.lines().take(5)),
+        ["None", "1", "None", "1", "1"]
+    );
+}

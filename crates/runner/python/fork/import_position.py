@@ -61,6 +61,10 @@ class ImportPositions:
             )
         return self.is_project_file[file]
 
+    def clock_readers(self) -> int:
+        """Returns how many lines of the project have read a clock so far."""
+        return sum(self.is_the_projects(file) for file, _ in list(self.readers))
+
     def current(self) -> list[object]:
         """Describes the import that is being made. It is empty for one at the top of the program."""
         position: list[object] = []
@@ -72,5 +76,5 @@ class ImportPositions:
                 # A harness calls the same function to warm up and to measure, from different lines.
                 position.append(function if self.is_the_projects(file) else frame.f_lineno)
             frame = frame.f_back
-        clock_readers = sum(self.is_the_projects(file) for file, _ in list(self.readers))
+        clock_readers = self.clock_readers()
         return [*position, f"{clock_readers} clocks"] if clock_readers else position

@@ -21,6 +21,7 @@ import time
 from typing import Any, NoReturn, Sequence
 
 import forked_child
+import warm_start
 from hand_over import read
 from preloaded_modules import PreloadedModules
 
@@ -140,7 +141,7 @@ class Parent:
         child = os.fork()
         if not child:
             ours.close()
-            return self.wait_in_child(childs, request["seccomp"], report)
+            return self.wait_in_child(childs, request, report)
         childs.close()
         os.close(report)
         with ours, socket.socket(socket.AF_UNIX) as listener:
@@ -200,9 +201,10 @@ class Parent:
                 return {"cpu_seconds": seconds, "peak_kib": usage.ru_maxrss}
         return {"refusal": refusal}
 
-    def wait_in_child(self, parent: socket.socket, seccomp: Any, report: int) -> dict[str, Any]:
+    def wait_in_child(self, parent: socket.socket, request: Any, report: int) -> dict[str, Any]:
         """Waits for the Python whose place this child takes, and prepares to run its program."""
         os.setpgid(0, 0)
+        seccomp = request["seccomp"]
         for connection in (self.requests, self.bench, self.listener):
             connection.close()
         os.close(self.folder_file)
@@ -217,10 +219,15 @@ class Parent:
         python: dict[str, Any] = marshal.loads(data)
         forked_child.take_over_files(python["files"], files)
         forked_child.become(python, self.modules.graph)
+        if request["is_warm"]:
+            warm_start.skip_compile_workers()
         if seccomp:
-            self.modules.start_checking(python["side"], report)
+            positions = self.modules.start_checking(python["side"], report).positions
+            # An import that the program may be timing must cost what it does in a plain launch.
+            warm_start.cache_bytecode(python["side"], lambda: not positions.clock_readers())
         else:
             os.close(report)
+            warm_start.cache_bytecode(python["side"], lambda: False)
         return python
 
 

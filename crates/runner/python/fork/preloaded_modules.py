@@ -138,8 +138,10 @@ class PreloadedModules:
         outermost = set(self.graph.outermost)
         return sorted(doubts, key=lambda it: it[0] not in outermost)
 
-    def start_checking(self, side: str, report: int) -> None:
+    def start_checking(self, side: str, report: int) -> SideCheck:
         """Has a forked child report to a file how its use of the modules differs."""
         for library in self.libraries:
             show_to_the_watch(library)
-        SideCheck(self.graph, Side(side), report, self.at_start).start()
+        check = SideCheck(self.graph, Side(side), report, self.at_start)
+        check.start()
+        return check

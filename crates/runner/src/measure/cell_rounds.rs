@@ -138,6 +138,11 @@ impl<'a> CellRounds<'a> {
             let sample = measurements.launches[position].sample(MetricId::FIRST);
             values.extend(sample.map(|sample| (side, sample.value)));
         }
+        let machine = session.measurements().machine.clone();
+        if let Some(machine) = session.launcher.undo_harmful_pinning(&machine) {
+            session.change(MeasurementUpdate::Machine(machine));
+            return Ok(self.discard_rounds(session));
+        }
         if self.rounds == stats::min_rounds(session.plan().order()) {
             self.active_sides.check_work(session);
         }
@@ -163,12 +168,16 @@ impl<'a> CellRounds<'a> {
             self.spent_before_rounds += self.active_sides.spent - before;
         }
         if session.start_method() != self.start_method {
-            tracing::info!("the launches now start in another way, so the rounds start again");
-            session.change(MeasurementUpdate::Restart(self.cell()));
-            self.active_sides.forget_launch_times();
-            return Ok(self.start_again(session));
+            return Ok(self.discard_rounds(session));
         }
         Ok(RoundOutcome::FirstMetricValues(values))
+    }
+
+    fn discard_rounds(&mut self, session: &mut MeasurementSession<impl Launcher>) -> RoundOutcome {
+        tracing::info!("the launches now start in another way, so the rounds start again");
+        session.change(MeasurementUpdate::Restart(self.cell()));
+        self.active_sides.forget_launch_times();
+        self.start_again(session)
     }
 
     fn start_again(&mut self, session: &MeasurementSession<impl Launcher>) -> RoundOutcome {

@@ -95,6 +95,11 @@ pub trait Launcher {
         None
     }
 
+    /// Returns the machine without the pinning that `adapt_machine` chose, if that slowed the first round.
+    fn undo_harmful_pinning(&mut self, _machine: &Machine) -> Option<Machine> {
+        None
+    }
+
     /// Returns how the next measured launch will start. It changes if a quick way has to be given up.
     fn start_method(&self, plan: &Plan) -> StartMethod {
         match plan.is_staged {

@@ -53,10 +53,12 @@ pub struct ForkedLaunch<'p> {
 }
 
 impl<'p> ForkedLaunch<'p> {
-    /// Has `parent` fork for a launch of the side in the folder `side`.
+    /// Has `parent` fork for a launch of the side in the folder `side`. `is_warm` means that an
+    /// earlier launch has filled the side's caches.
     pub fn begin(
         parent: &'p PreloadedParent,
         side: &Path,
+        is_warm: bool,
         watch: Option<&Watch>,
         cpus: &[usize],
     ) -> Result<ForkedLaunch<'p>> {
@@ -66,7 +68,9 @@ impl<'p> ForkedLaunch<'p> {
         }
         let seccomp = watch.map(Watch::filter_to_install);
         let connection = parent.connection();
-        connection.send(json!({ "kind": "launch", "side": side, "seccomp": seccomp }))?;
+        let request =
+            json!({ "kind": "launch", "side": side, "is_warm": is_warm, "seccomp": seccomp });
+        connection.send(request)?;
         let (Forked { child }, files) = connection.receive()?;
         if let Some(watch) = watch {
             let [calls, opener] = files.try_into().ok().context("it cannot be watched")?;

@@ -31,7 +31,7 @@ macro_rules! modules {
     };
 }
 
-pub(super) const SOURCES: [(&str, &str); 8] = modules![
+pub(super) const SOURCES: [(&str, &str); 9] = modules![
     "forked_child.py",
     "hand_over.py",
     "import_graph.py",
@@ -39,7 +39,8 @@ pub(super) const SOURCES: [(&str, &str); 8] = modules![
     "parent.py",
     "preload.py",
     "preloaded_modules.py",
-    "side_check.py"
+    "side_check.py",
+    "warm_start.py"
 ];
 /// The command that runs `parent.py`. It defines no name, since each launch inherits `__main__`.
 const MAIN: &str = "exec('import sys; at_start = set(sys.modules); sys.path[0] = sys.argv[2]; \

@@ -164,8 +164,10 @@ impl ProcessLauncher<'_> {
         if wants_work && !traces_work && self.starter.policy.avoids_tracing {
             result.gpu_trace = GpuTrace::Failed("failed while it was traced".into());
         }
-        if purpose == LaunchPurpose::Prime {
-            self.machine_defaults.note_priming(side, &result);
+        match purpose {
+            LaunchPurpose::Prime => self.machine_defaults.note_priming(side, &result),
+            LaunchPurpose::Measure => self.machine_defaults.note_measured(side, &result),
+            _ => {}
         }
         if std::mem::take(&mut self.is_next_launch_cold) {
             self.kept_caches.note_cold_launch(side, &result);
@@ -202,7 +204,9 @@ impl ProcessLauncher<'_> {
         let (request, watch) = (&launch.request, launch.watch.as_ref());
         let parent = self.forking.parent().expect("only then is a launch forked");
         let side = self.forking.side_folder(request.side);
-        let forked = match ForkedLaunch::begin(parent, &side, watch, &launch.command.cpus) {
+        let is_warm = !self.sides_without_picks.remove(&request.side) && !self.is_next_launch_cold;
+        let forked = ForkedLaunch::begin(parent, &side, is_warm, watch, &launch.command.cpus);
+        let forked = match forked {
             Ok(forked) => forked,
             Err(error) => {
                 self.fork_report = Some(Err(error));

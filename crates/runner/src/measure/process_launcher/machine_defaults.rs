@@ -1,21 +1,38 @@
 //! Chooses from the first launches what a recipe has left open: whether to read a GPU's sensors, and
 //! whether to pin. A program that only feeds a GPU is steadier on a few fixed CPUs, while one that
-//! computes on many would be distorted.
+//! computes on many would be distorted. Pinning is undone if the first round shows that it slows a side.
 
 use crate::bundle::Bundle;
 use crate::launch::gpu::telemetry::GpuTelemetry;
 use crate::launch::gpu::{self, GpuInUseMarker};
 use crate::launch::machine;
 use crate::launch::process::pinning;
-use bench_core::model::{Finding, Machine, Plan, SideId};
+use bench_core::model::{BetterDirection, Finding, Machine, Plan, SideId};
+use bench_core::stats;
 use bench_read::output::LaunchResult;
 use bench_read::recipe::GpuApi;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 /// A program that keeps more CPUs than this busy is not pinned.
 const MAX_BUSY_CPUS: f64 = 1.5;
 /// It may exceed the CPUs that it would get by this much, since the measure is rough.
 const BUSY_CPUS_SLACK: f64 = 0.15;
+/// A pinned launch may read this much worse than its side's first launch, on the log scale.
+const MAX_LOSS_BY_PINNING: f64 = 0.05;
+
+/// Whether pinning has slowed the program, so that the later steps of a search need not try it.
+static HAS_PINNING_SLOWED: AtomicBool = AtomicBool::new(false);
+
+/// Returns a launch's values by name, on a log scale on which higher is better.
+fn scores(result: &LaunchResult) -> HashMap<String, f64> {
+    let scores = result.values.samples.iter().map(|it| {
+        let better = it.better.unwrap_or(BetterDirection::default_for(&it.unit));
+        let score = better.sign() * stats::log_allowing_zero(it.sample.value);
+        (it.name.clone(), score)
+    });
+    scores.collect()
+}
 
 /// What the sides' first launches have shown about their use of the machine.
 #[derive(Default)]
@@ -23,6 +40,10 @@ pub struct MachineDefaults {
     gpu_api: Option<GpuApi>,
     /// How many CPUs each side's latest priming launch kept busy.
     busy_cpus: BTreeMap<SideId, f64>,
+    /// What each side read before it was pinned by default, until the first round has been reviewed.
+    unpinned_scores: BTreeMap<SideId, HashMap<String, f64>>,
+    is_slowed_by_pinning: bool,
+    affinity_before_pinning: Option<pinning::BenchProcessAffinityGuard>,
     are_chosen: bool,
     gpu_lock: Option<GpuInUseMarker>,
 }
@@ -31,6 +52,35 @@ impl MachineDefaults {
     pub fn note_priming(&mut self, side: SideId, result: &LaunchResult) {
         self.gpu_api = self.gpu_api.or(result.gpu_api);
         self.busy_cpus.insert(side, result.busy_cpus);
+        if !self.are_chosen {
+            self.unpinned_scores.insert(side, scores(result));
+        }
+    }
+
+    pub fn note_measured(&mut self, side: SideId, result: &LaunchResult) {
+        let Some(unpinned) = self.unpinned_scores.get(&side).filter(|_| self.are_chosen) else {
+            return;
+        };
+        let pinned = scores(result).into_iter();
+        let losses = pinned.filter_map(|(name, score)| Some(unpinned.get(&name)? - score));
+        self.is_slowed_by_pinning |= stats::median(losses) > MAX_LOSS_BY_PINNING;
+    }
+
+    /// Returns the machine without its pinning, if that has slowed a side. Only the first call counts.
+    pub fn undo_harmful_pinning(&mut self, machine: &Machine) -> Option<Machine> {
+        self.unpinned_scores.clear();
+        if !std::mem::take(&mut self.is_slowed_by_pinning) {
+            return None;
+        }
+        tracing::info!(
+            "the program is slower on the CPUs that it was pinned to, so it gets them all"
+        );
+        HAS_PINNING_SLOWED.store(true, Ordering::Relaxed);
+        self.affinity_before_pinning = None;
+        Some(Machine {
+            pinned_cpus: Vec::new(),
+            ..machine.clone()
+        })
     }
 
     /// Opens `telemetry` and pins, where that suits the program and nobody has said otherwise. Returns
@@ -57,8 +107,13 @@ impl MachineDefaults {
         let limit = MAX_BUSY_CPUS.min(available as f64 + BUSY_CPUS_SLACK);
         let is_open = plan.spec.pin.or(run.pinning.by_default).is_none();
         let fits = !self.busy_cpus.is_empty() && self.busy_cpus.values().all(|it| *it <= limit);
-        if is_open && fits && !plan.spec.schedule.is_fixed() {
+        let may_help = fits && !HAS_PINNING_SLOWED.load(Ordering::Relaxed);
+        if is_open && may_help && !plan.spec.schedule.is_fixed() {
+            self.affinity_before_pinning = Some(pinning::BenchProcessAffinityGuard::save());
             machine.pinned_cpus = machine::pin(&run.pinning, &machine, telemetry.as_ref());
+        }
+        if !is_open || machine.pinned_cpus.is_empty() {
+            self.unpinned_scores.clear();
         }
         Some(machine)
     }

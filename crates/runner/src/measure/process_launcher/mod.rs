@@ -66,6 +66,8 @@ pub struct ProcessLauncher<'a> {
     /// Whether what a side's `verify` command did was forgotten with a spoilt first launch.
     has_discarded_a_watch: bool,
     is_next_launch_cold: bool,
+    /// The sides that have not been launched since their autotuners' picks were removed.
+    sides_without_picks: HashSet<SideId>,
     /// Set once measuring has begun, with a check for each side whose caches may have settled.
     settling: Option<Vec<SettlingCheck>>,
     plan: &'a Plan,
@@ -105,6 +107,7 @@ impl<'a> ProcessLauncher<'a> {
             machine_defaults: MachineDefaults::default(),
             has_discarded_a_watch: false,
             is_next_launch_cold: false,
+            sides_without_picks: HashSet::new(),
             settling: None,
             plan,
             has_primed_together: false,
@@ -118,6 +121,11 @@ impl<'a> ProcessLauncher<'a> {
 
     fn root(&self) -> &'a Path {
         &self.commands.bundle.root
+    }
+
+    fn pin_as(&mut self, machine: &Machine) {
+        self.commands.cpus.clone_from(&machine.pinned_cpus);
+        self.starter.policy.pinned_cpu_count = machine.pinned_cpus.len();
     }
 
     /// Notes which sides the measured launches have left as they were. Only the first call counts.
@@ -272,6 +280,7 @@ impl Launcher for ProcessLauncher<'_> {
 
     fn remove_kept_files(&mut self) -> Result<(), anyhow::Error> {
         self.note_settled_sides();
+        self.sides_without_picks.extend(self.plan.sides.keys());
         self.kept_caches.remove_picks()
     }
 
@@ -326,8 +335,14 @@ impl Launcher for ProcessLauncher<'_> {
             .choose(run, machine.clone(), telemetry)
             .await?;
         self.executor.uses_a_gpu = true;
-        self.commands.cpus.clone_from(&machine.pinned_cpus);
-        self.starter.policy.pinned_cpu_count = machine.pinned_cpus.len();
+        self.pin_as(&machine);
+        Some(machine)
+    }
+
+    fn undo_harmful_pinning(&mut self, machine: &Machine) -> Option<Machine> {
+        let machine = self.machine_defaults.undo_harmful_pinning(machine)?;
+        self.starter.discard_all_waiting();
+        self.pin_as(&machine);
         Some(machine)
     }
 
