@@ -70,6 +70,18 @@ fn the_baseline_keeps_its_caches_after_an_edit_unless_they_never_settle() {
 }
 
 #[test]
+fn the_baseline_keeps_its_caches_beside_another_candidate() {
+    let project = TestProject::new();
+    for (branch, speed) in [("main", 100), ("one", 200), ("two", 300)] {
+        let program = caching(&project, speed, "");
+        project.commit(branch, &[("bench.toml", RECIPE), ("prog", &program)]);
+    }
+    project.run("compare main one").gives("b_value=200");
+    project.run("compare main two").gives("b_value=300");
+    assert_eq!(project.read("compiled"), "100\n200\n300\n");
+}
+
+#[test]
 fn a_plain_change_is_known_after_four_balanced_rounds() {
     let rounds = |a: &str, b: &str, options: &str| {
         let project = TestProject::with_two_programs("", a, b);

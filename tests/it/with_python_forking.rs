@@ -462,3 +462,13 @@ fn torch_compile_gets_no_workers_once_a_side_is_warm() {
         ["None", "1", "None", "1", "1"]
     );
 }
+
+#[test]
+#[ignore = "needs Python"]
+fn a_clock_can_be_passed_on_by_its_name_or_pickled() {
+    let before = "import pickle, time\nclock = time.perf_counter\n\
+        assert getattr(__import__(clock.__module__), clock.__name__) is clock\n\
+        assert pickle.loads(pickle.dumps(clock)) is clock";
+    let project = twice_as_fast("python3 main.py", "", before);
+    run(&project, "compare main new").says(FORKED);
+}

@@ -79,8 +79,16 @@ pub async fn assemble(
 }
 
 fn default_folder(build_plan: &BuildPlan) -> PathBuf {
-    let digest = text::digest(&build_plan.cache_policy().bundle_key);
-    cache::CacheSection::Bundles.folder().join(&digest[..16])
+    let folder = |key| {
+        cache::CacheSection::Bundles
+            .folder()
+            .join(&text::digest(key)[..16])
+    };
+    let is_in_use = |it: &PathBuf| File::open(it).is_ok_and(|it| it.try_lock().is_err());
+    let policy = build_plan.cache_policy();
+    (policy.baseline_key.as_ref().map(folder))
+        .filter(|it| !is_in_use(it))
+        .unwrap_or_else(|| folder(&policy.bundle_key))
 }
 
 /// Locks `folder` and marks it as a bundle. It refuses a folder that holds files which bench did

@@ -24,7 +24,12 @@ class Clock:
 
     def __init__(self, function: Any, readers: set[tuple[str, int]]) -> None:
         self.__wrapped__, self.readers = function, readers
-        self.__name__ = function.__name__
+        # A harness may pass its timer on by name, as pytest-benchmark does.
+        self.__name__ = self.__qualname__ = function.__name__
+        self.__module__ = "time"
+
+    def __reduce__(self) -> str:
+        return str(self.__name__)
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
         caller = sys._getframe(1)

@@ -20,6 +20,7 @@ use bench_core::model::{
 };
 use bench_core::stats;
 use std::cell::Cell;
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 const MIN_TIME_TO_STOP_AFTER_TWO_ROUNDS: Duration = Duration::from_secs(2);
@@ -33,6 +34,8 @@ pub struct CellRounds<'a> {
     batches: StagingBatches,
     stopping_rule: Box<dyn StoppingRule>,
     rounds: usize,
+    /// The sides that further rounds leave out.
+    finished_sides: BTreeSet<SideId>,
     /// How the launches of the current rounds have started.
     start_method: StartMethod,
     /// How much of the cell's time is kept for measuring a difference again on fresh caches.
@@ -69,6 +72,7 @@ impl<'a> CellRounds<'a> {
             batches: StagingBatches::default(),
             stopping_rule: stopping::rule_for(session.plan()),
             rounds: 0,
+            finished_sides: BTreeSet::new(),
             start_method: session.start_method(),
             retuning_reserve: Cell::default(),
             spent_before_rounds: active_sides.spent,
@@ -109,9 +113,14 @@ impl<'a> CellRounds<'a> {
     ) -> Result<RoundOutcome, RunInterrupted> {
         self.active_sides.remove_failed_sides(session);
         self.update_row_filter(session, time_left);
+        let progress = self.progress(session, time_left);
+        if let Some(finished) = self.stopping_rule.finished_sides(&progress) {
+            self.finished_sides = finished;
+        }
         self.rounds += 1;
         let began = session.launcher.now();
-        let order = self.side_orders.next_round();
+        let mut order = self.side_orders.next_round();
+        order.retain(|side| !self.finished_sides.contains(side));
         let mut values = Vec::new();
         for (turn, &side) in order.iter().enumerate() {
             self.batches
@@ -185,6 +194,7 @@ impl<'a> CellRounds<'a> {
         self.batches = StagingBatches::default();
         self.stopping_rule = stopping::rule_for(session.plan());
         self.rounds = 0;
+        self.finished_sides.clear();
         self.start_method = session.start_method();
         self.spent_before_rounds = self.active_sides.spent;
         RoundOutcome::AllRoundsDiscarded

@@ -88,7 +88,11 @@ impl BuildPlan {
             .sides
             .iter()
             .map(|side| (&side.revision, side.variant.shown()));
-        let label = format!("{} {:?}", manifest.repository, Vec::from_iter(names));
+        let names = Vec::from_iter(names);
+        let mut cache_policy = cache_policy(request, format!("{} {names:?}", manifest.repository));
+        if cache_policy.is_run_immediately {
+            cache_policy.baseline_key = Some(format!("{} {:?}", manifest.repository, names[0]));
+        }
         Ok(BuildPlan {
             shared: Arc::new(SharedPlanContext {
                 source: Mutex::new(source),
@@ -100,7 +104,7 @@ impl BuildPlan {
             manifest,
             builds,
             extras: Arc::new(extras),
-            cache_policy: cache_policy(request, label),
+            cache_policy,
         })
     }
 
@@ -171,6 +175,7 @@ fn changed_files(
 fn cache_policy(request: &BuildRequest, bundle_key: String) -> CachePolicy {
     CachePolicy {
         bundle_key,
+        baseline_key: None,
         is_run_immediately: request.kept_vars == VarsKeptInBundle::UsedByBuild,
         builds_from_scratch: request.force,
     }

@@ -56,6 +56,9 @@ impl SharedPlanContext {
 pub(super) struct CachePolicy {
     /// Identifies the bundle among those in the cache. Its digest is the folder's name.
     pub bundle_key: String,
+    /// Names the folder that all comparisons with this baseline share, so that its caches stay warm.
+    /// It is preferred unless another bench is using it.
+    pub baseline_key: Option<String>,
     /// The bundle is made for one comparison that runs straight away, so the cache may evict it
     /// later.
     pub is_run_immediately: bool,

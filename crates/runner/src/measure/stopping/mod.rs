@@ -53,6 +53,11 @@ pub trait StoppingRule {
         MetricsNeedingMoreLaunches::All
     }
 
+    /// Returns the sides that need no more launches, or `None` if these rounds are too few to tell.
+    fn finished_sides(&self, _progress: &CellProgress) -> Option<BTreeSet<SideId>> {
+        None
+    }
+
     /// Returns the interim result and the forecast time left for the progress display, if the rule
     /// has them.
     fn interim_result(&self, _progress: &CellProgress) -> Option<ProvisionalResult> {

@@ -6,8 +6,11 @@ use super::precision::{PrecisionRule, is_beyond_margin};
 use super::{
     CellProgress, MetricsNeedingMoreLaunches, StopDecision, StoppingRule, is_a_checkpoint,
 };
-use bench_core::model::{Measurements, MetricId, SearchQuestion, SearchStepGoal, SideId};
+use bench_core::model::{
+    Measurements, MetricId, SearchQuestion, SearchStepGoal, SideId, SideOrder,
+};
 use bench_core::stats::{self, Observation, RatioEstimate, RatioEstimator, search_stopping};
+use std::collections::BTreeSet;
 
 /// Stops one step of a bisection or a history once the step's question is answered.
 pub struct SearchStepStoppingRule {
@@ -60,6 +63,20 @@ impl StoppingRule for SearchStepStoppingRule {
         }
     }
 
+    /// A commit is finished once its changes against both of its neighbours are known.
+    fn finished_sides(&self, progress: &CellProgress) -> Option<BTreeSet<SideId>> {
+        let measurements = progress.measurements;
+        let is_a_survey = self.goal.question == SearchQuestion::ConsecutiveChanges;
+        // Alternating rounds compare a launch with those around it, so none may be left out.
+        if !is_a_survey || measurements.plan.order() != SideOrder::Shuffled {
+            return None;
+        }
+        let open = open_changes(self.goal.find_metric(&measurements.metrics)?, progress)?;
+        let is_needed = |side: &SideId| open.contains(side) || open.contains(&SideId(side.0 + 1));
+        let sides = measurements.plan.sides.keys();
+        (!open.is_empty()).then(|| sides.filter(|it| !is_needed(it)).collect())
+    }
+
     fn needed_metrics(&self, progress: &CellProgress) -> MetricsNeedingMoreLaunches {
         match self.goal.find_metric(&progress.measurements.metrics) {
             Some(metric) => MetricsNeedingMoreLaunches::TrackedBySearch(metric),
@@ -97,29 +114,38 @@ fn is_answered(question: SearchQuestion, metric: MetricId, progress: &CellProgre
                 || trimmed.is_some_and(|it| search_stopping::can_choose_half(&it, change, 0.0))
         }),
         SearchQuestion::ConsecutiveChanges => {
-            let changes = Vec::from_iter(plan.candidates().filter_map(change_at));
-            let has_a_change = || {
-                changes
-                    .iter()
-                    .any(|it| is_beyond_margin(measurements, &it.estimate))
-            };
-            if rounds < stats::min_rounds(plan.order())
-                && !(progress.may_stop_early && has_a_change())
-            {
-                return false;
-            }
-            let sizes = changes.iter().map(|it| it.estimate.log_ratio.abs());
-            let largest = sizes.fold(0.0, f64::max);
-            let is_precise = |estimate: RatioEstimate| {
-                search_stopping::is_precise_enough(plan, &estimate, largest)
-            };
-            changes.iter().all(|it| {
-                is_precise(it.estimate)
-                    || stats::estimate_without_outliers(plan, &it.observations, &it.estimate)
-                        .is_some_and(is_precise)
-            })
+            open_changes(metric, progress).is_some_and(|it| it.is_empty())
         }
     }
+}
+
+/// Returns the sides whose change against the side before is not yet known well enough, or `None` if
+/// this is no round after which to look.
+fn open_changes(metric: MetricId, progress: &CellProgress) -> Option<BTreeSet<SideId>> {
+    let (measurements, rounds) = (progress.measurements, progress.rounds);
+    if rounds == 0 || !is_a_checkpoint(rounds) {
+        return None;
+    }
+    let plan = &measurements.plan;
+    let changes = Vec::from_iter(plan.candidates().filter_map(|side| {
+        let change = AdjacentSidesEstimate::against_previous(side, measurements, metric)?;
+        Some((side, change))
+    }));
+    let estimates = || changes.iter().map(|(_, it)| &it.estimate);
+    if rounds < stats::min_rounds(plan.order())
+        && !(progress.may_stop_early && estimates().any(|it| is_beyond_margin(measurements, it)))
+    {
+        return None;
+    }
+    let largest = estimates().map(|it| it.log_ratio.abs()).fold(0.0, f64::max);
+    let is_precise =
+        |estimate: RatioEstimate| search_stopping::is_precise_enough(plan, &estimate, largest);
+    let open = changes.iter().filter(|(_, it)| {
+        !is_precise(it.estimate)
+            && !stats::estimate_without_outliers(plan, &it.observations, &it.estimate)
+                .is_some_and(is_precise)
+    });
+    Some(open.map(|(side, _)| *side).collect())
 }
 
 /// The estimated change in one metric between a side and the side just before it, with the
