@@ -134,6 +134,15 @@ pub fn words_in_env_var(variable: &str) -> anyhow::Result<Vec<String>> {
         .ok_or_else(|| refusal!("{variable} has a quote that is never closed"))
 }
 
+/// Parses a past moment: a date such as `2026-03-01`, in UTC, or an age such as `90d` or `3 months ago`.
+#[cfg(feature = "host")]
+pub fn past_time(text: &str) -> Result<std::time::SystemTime, String> {
+    let age = humantime::parse_duration(text.trim_end_matches("ago")).ok();
+    (humantime::parse_rfc3339_weak(&format!("{text} 00:00:00")).ok())
+        .or_else(|| std::time::SystemTime::now().checked_sub(age?))
+        .ok_or_else(|| "give a date such as 2026-03-01, or an age such as 90d or 6months".into())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -73,12 +73,93 @@ fn with_cmake_init_keeps_the_users_options_and_builds_one_target() {
 }
 
 #[test]
+fn init_builds_only_the_program_of_cargo_that_the_command_runs() {
+    let project = committed(&[
+        ("Cargo.toml", "[package]\nname = 'p'\nedition = '2021'\n"),
+        (
+            "src/bin/quick.rs",
+            "fn main() { println!(\"speed: 5.0 H/s\") }",
+        ),
+        ("src/bin/broken.rs", "?"),
+        (".gitignore", "target"),
+    ]);
+    let rustup = bench_runner::bundle::environment::rustup_home();
+    let commands = format!(
+        "export RUSTUP_HOME='{}'; cargo build --release --bin quick; bench init -- target/release/quick",
+        rustup.display()
+    );
+    shell(&project, &commands)
+        .exits(0)
+        .says("build = \"cargo build --release --bin quick\"");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn init_brings_in_data_that_the_program_opens_unless_the_build_makes_it() {
+    let project = committed(&[
+        ("prog", &script("cat table data/model")),
+        ("Makefile", "table:\n\techo >table\n"),
+        (".gitignore", "table\ndata"),
+    ]);
+    project.write("repo/data/model", "speed: 5.0 H/s\n");
+    project.write("repo/data/unused", "");
+    shell(&project, "make; bench init -- ./prog")
+        .exits(0)
+        .says("inputs = [\"data/model\"]");
+}
+
+#[test]
+fn init_builds_and_runs_inside_the_commands_conda_environment() {
+    let project = committed(&[
+        (
+            "Makefile",
+            "quick:\n\tcc quick.c -o quick && test -d \"$$CONDA_PREFIX\"\n",
+        ),
+        ("quick.c", PROGRAM),
+        (".gitignore", "quick"),
+    ]);
+    project.write("envs/dev/conda-meta/history", "");
+    // As with the real tool, a name is found only from the user's own home.
+    let by_name = format!(
+        "[ \"$NAMES\" = \"$HOME\" ] && CONDA_PREFIX={}",
+        project.quoted_path("envs/dev")
+    );
+    let tool = format!(
+        "set -e; if [ $2 = -n ]; then {by_name} || exit 1; else CONDA_PREFIX=$3; fi\n\
+        export CONDA_PREFIX; shift 3; exec \"$@\""
+    );
+    project.write("tools/mamba", script(&tool));
+    let commands = "export NAMES=$HOME PATH=$PWD/../tools:$PATH\n\
+        mamba run -n dev make; bench init -- mamba run -n dev ./quick";
+    shell(&project, commands)
+        .exits(0)
+        .says("sh -ec 'make quick'")
+        .says("it works in a clean copy");
+}
+
+#[test]
+fn progress_that_is_overwritten_is_not_read_as_rows() {
+    let row = |name, speed| {
+        format!("printf ' 1-{name} : 64 -> 1.0 it/s\\r 7#{name} : 64 -> {speed} it/s\\n'\n")
+    };
+    let program = |speed| script(&(row("foo", speed) + &row("bar", "200.0")));
+    let project = committed(&[("prog", &program("100.0"))]);
+    project.run("init -- ./prog").says("skip_redrawn = true");
+    project.write("repo/prog", program("150.0"));
+    let changes = project.run("compare").field_by_metric("delta_pct");
+    assert_eq!(
+        Vec::from_iter(changes.iter().map(|(name, it)| format!("{name} {it}"))),
+        ["speed/7#bar +0.0", "speed/7#foo +50.0"]
+    );
+}
+
+#[test]
 fn init_fails_if_the_recipe_needs_what_a_clean_copy_lacks() {
-    let project = committed(&[("prog", &script("cat made")), (".gitignore", "made")]);
-    project.write("repo/made", "speed: 5.0 H/s\n");
+    let project = committed(&[("prog", &script("sh made.sh")), (".gitignore", "made.sh")]);
+    project.write("repo/made.sh", "echo speed: 5.0 H/s\n");
     let ran = project.run("init -- ./prog").exits(1);
     ran.says("does not yet work in a clean copy")
-        .says("made: No such file");
+        .says("made.sh: No such file");
     project.run("init --force --skip-proof -- ./prog").exits(0);
 }
 
@@ -128,6 +209,17 @@ fn init_does_not_guess_where_it_is_unsure() {
     assert!(!project.path("repo/bench.toml").exists());
     project
         .run("init --pick 3 -- ./prog")
+        .exits(0)
+        .says("kind = \"wall\"");
+
+    let terminal = nix::pty::openpty(None, None).unwrap();
+    let mut keyboard = std::fs::File::from(terminal.master);
+    std::io::Write::write_all(&mut keyboard, b"3\n").unwrap();
+    let mut bench = project.bench("init --force -- ./prog");
+    bench
+        .stdin(terminal.slave.try_clone().unwrap())
+        .stderr(terminal.slave);
+    FinishedCommand::from(bench.output().unwrap())
         .exits(0)
         .says("kind = \"wall\"");
 }

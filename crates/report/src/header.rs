@@ -101,7 +101,13 @@ pub fn render_search(
 }
 
 fn labelled(label: &str, text: &str) -> String {
-    format!("  {:<9} {}\n", format!("{label}:"), text::inert_line(text))
+    let line = format!("  {:<9} {}", format!("{label}:"), text::inert_line(text));
+    // The other lines hold facts that scripts may read.
+    let lines = match label {
+        "note" => crate::wrap::wrapped(&line, &" ".repeat(12)),
+        _ => vec![line],
+    };
+    lines.iter().map(|it| text::inert_line(it) + "\n").collect()
 }
 
 /// Describes how long the run will measure: a fixed number of launches, or the goal and time limit

@@ -30,7 +30,8 @@ impl ReportTable {
     }
 
     /// Lays the table out as lines of plain text, with the columns padded to line up. In a table that
-    /// would be too wide, remarks go below their rows, and if that is not enough, names go above.
+    /// would be too wide, remarks go below their rows, and if that is not enough, long names go
+    /// above theirs.
     pub fn aligned_lines(&self) -> Vec<String> {
         let all = [&self.header].into_iter().chain(&self.rows);
         let rows: Vec<Vec<String>> = all
@@ -42,27 +43,31 @@ impl ReportTable {
                 *width = cell.chars().count().clamp(*width, MAX_COLUMN_WIDTH);
             }
         }
-        let is_too_wide =
-            |widths: &[usize]| widths.iter().map(|it| it + 2).sum::<usize>() > TEXT_WIDTH + 2;
-        let mut inline = 0..widths.len();
+        let excess = |widths: &[usize]| {
+            (widths.iter().map(|it| it + 2).sum::<usize>()).saturating_sub(TEXT_WIDTH + 2)
+        };
         let has_remarks = (self.header.last()).is_some_and(|it| REMARK_COLUMNS.contains(&&**it));
-        if has_remarks && is_too_wide(&widths) {
-            inline.end -= 1;
+        if has_remarks && excess(&widths) > 0 {
+            widths.pop();
         }
-        if is_too_wide(&widths[inline.clone()]) && widths[0] > MIN_NAME_WIDTH {
-            inline.start += 1;
+        if excess(&widths) > 0 && widths[0] > MIN_NAME_WIDTH {
+            let room = widths[0].saturating_sub(excess(&widths));
+            let lengths = rows.iter().map(|row| row[0].chars().count());
+            widths[0] = lengths.filter(|it| *it <= room).max().unwrap_or(0);
         }
         let mut lines = Vec::new();
-        for (index, row) in rows.iter().enumerate() {
-            lines.extend(row.iter().take(inline.start).cloned());
-            let cells = row.iter().zip(&widths).take(inline.end).skip(inline.start);
+        for (index, mut row) in rows.into_iter().enumerate() {
+            if row[0].chars().count() > widths[0] {
+                lines.push(std::mem::take(&mut row[0]));
+            }
+            let cells = row.iter().zip(&widths);
             let line: String = cells
                 .map(|(cell, width)| format!("{cell:<width$}  "))
                 .collect();
-            lines.push("  ".repeat(inline.start) + line.trim_end());
+            lines.push(line.trim_end().to_owned());
             let remarks = row
                 .iter()
-                .skip(inline.end)
+                .skip(widths.len())
                 .filter(|it| index > 0 && !it.is_empty());
             lines.extend(remarks.map(|remark| format!("    {remark}")));
         }
@@ -79,5 +84,14 @@ mod tests {
         let mut table = ReportTable::with_header(["a", "long"]);
         table.push(["größe".to_owned(), "b".to_owned()]);
         assert_eq!(table.aligned_lines(), ["a      long", "größe  b"]);
+    }
+
+    #[test]
+    fn only_a_name_that_is_too_long_gets_a_line_of_its_own() {
+        let (mut table, long) = (ReportTable::with_header(["row", "change"]), "x".repeat(99));
+        table.push(["short".to_owned(), "+1%".to_owned()]);
+        table.push([long.clone(), "+2%".to_owned()]);
+        let expected = ["row    change", "short  +1%", &long, "       +2%"];
+        assert_eq!(table.aligned_lines(), expected);
     }
 }

@@ -6,7 +6,7 @@ use crate::kernels::KernelTableView;
 use crate::overview::{MAX_ROWS_SHOWN, MultiMetricOverview};
 use crate::sweep::SweepView;
 use crate::view::{RecordView, RowView};
-use crate::wrap::wrapped;
+use crate::wrap::{FittedLines, TEXT_WIDTH, wrapped};
 use crate::{machines, summary};
 use bench_core::model::units::DisplayScale;
 use bench_core::model::{
@@ -44,11 +44,8 @@ pub fn render(views: &[RecordView]) -> String {
     for comparison in machines::tables(views) {
         lines.extend([String::new(), comparison.title]);
         lines.extend(comparison.table.aligned_lines());
-        lines.extend(
-            comparison
-                .warning
-                .map(|warning| format!("warning: {warning}")),
-        );
+        let warning = comparison.warning.iter();
+        lines.extend(warning.flat_map(|it| wrapped(&format!("warning: {it}"), "    ")));
     }
     lines.iter_mut().for_each(|line| *line = inert_line(line));
     for view in views {
@@ -93,10 +90,9 @@ pub fn repeated_summary(views: &[RecordView]) -> String {
 
 /// Lays out the results of a run with many metrics as one ranked table, followed by the conclusion
 /// and remarks.
-fn suite_lines(view: &RecordView, overview: &MultiMetricOverview) -> Vec<String> {
-    let mut lines = overview
-        .table(overview.shown_and_hidden().0)
-        .aligned_lines();
+fn add_suite(lines: &mut FittedLines, view: &RecordView, overview: &MultiMetricOverview) {
+    let table = overview.table(overview.shown_and_hidden().0);
+    lines.add_as_they_are(table.aligned_lines());
     lines.extend(
         overview
             .hidden_summary()
@@ -121,33 +117,34 @@ fn suite_lines(view: &RecordView, overview: &MultiMetricOverview) -> Vec<String>
             .iter()
             .map(|(kind, row, remark)| format!("{kind}: {row}: {remark}")),
     );
-    lines
 }
 
 /// Lays out each result in detail: every side's median and launch values, then the verdict.
-fn detailed_lines(
+fn add_details(
+    lines: &mut FittedLines,
     view: &RecordView,
     shown: &[RowView],
     by_cell: &PerCell<CellLaunches>,
-) -> Vec<String> {
+) {
     let by_metric = shown
         .chunk_by(|one, next| (one.row.cell, one.row.metric) == (next.row.cell, next.row.metric));
-    let mut lines = Vec::new();
     for (index, results) in by_metric.enumerate() {
         if index > 0 {
             lines.push(String::new());
         }
-        lines.extend(median_lines(view, results, &by_cell[results[0].row.cell]));
+        lines.add_as_they_are(median_lines(view, results, &by_cell[results[0].row.cell]));
         lines.extend(results.iter().flat_map(verdict_lines));
     }
-    lines
 }
 
 /// Lays out one record's human-readable result block, including its opening and closing lines.
 fn result_block(view: &RecordView) -> Vec<String> {
-    let mut lines = vec![BLOCK_START.to_owned()];
-    lines.extend(view.status_note());
     let keeps_layout = crate::view::keeps_its_layout(view.plan);
+    let mut lines = FittedLines {
+        lines: vec![BLOCK_START.to_owned()],
+        keeps_warnings_whole: keeps_layout,
+    };
+    lines.extend(view.status_note());
     if !keeps_layout && view.record.status() == RecordStatus::Complete {
         lines.extend(headline::of(view));
         lines.extend(
@@ -158,7 +155,7 @@ fn result_block(view: &RecordView) -> Vec<String> {
         lines.push(String::new());
     }
     if let Some(sweep) = SweepView::of(view) {
-        lines.extend(sweep.grid().aligned_lines());
+        lines.add_as_they_are(sweep.grid().aligned_lines());
         lines.push(String::new());
         lines.extend(
             sweep
@@ -180,14 +177,12 @@ fn result_block(view: &RecordView) -> Vec<String> {
         });
     }
     match &overview {
-        Some(overview) if view.measurements.is_a_suite() => {
-            lines.extend(suite_lines(view, overview))
-        }
-        _ => lines.extend(detailed_lines(view, &shown, &by_cell)),
+        Some(overview) if view.measurements.is_a_suite() => add_suite(&mut lines, view, overview),
+        _ => add_details(&mut lines, view, &shown, &by_cell),
     }
     if let Some(kernels) = KernelTableView::of(view) {
         lines.extend([String::new(), kernels.title().to_owned()]);
-        lines.extend(kernels.table(&kernels.shown).aligned_lines());
+        lines.add_as_they_are(kernels.table(&kernels.shown).aligned_lines());
         lines.extend(kernels.hidden_summary());
         lines.extend(kernels.notes().iter().map(|note| format!("note: {note}")));
     }
@@ -198,7 +193,7 @@ fn result_block(view: &RecordView) -> Vec<String> {
         && shown.is_empty()
         && !view.plan.is_sweep()
     {
-        lines.extend(finished_launch_lines(view, launches));
+        lines.add_as_they_are(finished_launch_lines(view, launches));
     }
     for failure in view.failures() {
         lines.extend(failure.lines().map(String::from));
@@ -214,16 +209,7 @@ fn result_block(view: &RecordView) -> Vec<String> {
             .map(|sentence| format!("gate: {sentence}")),
     );
     lines.push(BLOCK_END.to_owned());
-    let is_parsed = |line: &str| {
-        ["   runs:", "warning:"]
-            .iter()
-            .any(|it| line.starts_with(it))
-    };
-    let fit = |line: String| match keeps_layout && is_parsed(&line) {
-        true => vec![line],
-        false => wrapped(&line),
-    };
-    lines.into_iter().flat_map(fit).collect()
+    lines.lines
 }
 
 /// Lists the median, spread and launch values of the baseline and each candidate. All of `results`
@@ -250,7 +236,7 @@ fn median_lines(view: &RecordView, results: &[RowView], launches: &CellLaunches)
             "{side}  {title:<24} median {median}  spread {:.1}%",
             summary.spread_pct
         ));
-        lines.extend(samples_line(
+        lines.extend(samples_lines(
             view,
             &launches.values(side, first.row.metric),
             &scale,
@@ -259,23 +245,30 @@ fn median_lines(view: &RecordView, results: &[RowView], launches: &CellLaunches)
     lines
 }
 
-/// Formats the `runs:` line, which lists one side's value in each launch.
-fn samples_line(view: &RecordView, values: &[f64], scale: &DisplayScale) -> Option<String> {
+/// Formats the `runs:` line, which lists one side's value in each launch, with any lines that continue it.
+fn samples_lines(view: &RecordView, values: &[f64], scale: &DisplayScale) -> Vec<String> {
     if values.is_empty() {
-        return None;
+        return Vec::new();
     }
     let limit = if view.plan.spec.schedule.is_fixed() {
         usize::MAX
     } else {
         MAX_SAMPLES_SHOWN
     };
-    let listed: Vec<String> = values
+    let listed = values
         .iter()
         .take(limit)
-        .map(|value| scale.show(*value))
-        .collect();
-    let more = and_more(values.len() - listed.len());
-    Some(format!("   runs: {}{more}", listed.join(" ")))
+        .map(|it| format!(" {}", scale.show(*it)));
+    let mut lines = vec!["   runs:".to_owned()];
+    for part in listed.chain([and_more(values.len().saturating_sub(limit))]) {
+        let line = lines.last_mut().expect("it starts with one");
+        let fits = line.chars().count() + part.chars().count() <= TEXT_WIDTH;
+        match fits || crate::view::keeps_its_layout(view.plan) {
+            true => *line += &part,
+            false => lines.push(format!("        {part}")),
+        }
+    }
+    lines
 }
 
 /// Lists each side's values for the primary metric, for a run that ended without a result.
@@ -287,8 +280,9 @@ fn finished_launch_lines(view: &RecordView, launches: &CellLaunches) -> Vec<Stri
     for (id, side) in view.plan.sides.iter_enumerated() {
         let values = launches.values(id, MetricId::FIRST);
         let scale = DisplayScale::fitting(stats::median(values.iter().copied()), &metric.unit);
-        if let Some(runs) = samples_line(view, &values, &scale) {
-            lines.extend([format!("{id}  {}", side.title()), runs]);
+        if !values.is_empty() {
+            lines.push(format!("{id}  {}", side.title()));
+            lines.extend(samples_lines(view, &values, &scale));
         }
     }
     lines

@@ -6,9 +6,11 @@ use super::build_args::CompareArgs;
 use crate::commands::OutputOptions;
 use crate::commands::host::search::{SearchMethod, SearchRequest};
 use anyhow::Result;
+use bench_core::model::GEOMETRIC_MEAN;
 use bench_host::search::{DEFAULT_POINTS, MAX_POINTS};
 use bench_host::source::RepoPreference;
 use clap::{Arg, Args};
+use std::time::SystemTime;
 
 // The arguments of `bench bisect`.
 #[derive(Args)]
@@ -26,6 +28,9 @@ pub struct HistoryArgs {
     /// How many commits to measure, evenly spaced
     #[arg(long, value_name = "N", default_value_t = DEFAULT_POINTS as u64, value_parser = clap::value_parser!(u64).range(2..=MAX_POINTS as u64))]
     points: u64,
+    /// Start at this date or age, such as 2026-03-01 or 6months, in place of OLD
+    #[arg(long, value_name = "TIME", value_parser = crate::cli::values::past_time)]
+    since: Option<SystemTime>,
     #[command(flatten)]
     search: SearchArgs,
 }
@@ -37,6 +42,9 @@ struct SearchArgs {
     /// The row to follow, or a part of its name [default: the one that changed most]
     #[arg(long, env = "BENCH_METRIC", value_name = "NAME")]
     metric: Option<String>,
+    /// Follow the geometric mean of a suite's rows, in place of one row
+    #[arg(long, conflicts_with = "metric")]
+    geomean: bool,
     #[command(flatten)]
     compare: CompareArgs,
 }
@@ -57,22 +65,32 @@ fn adapt_option_for_search(option: Arg) -> Arg {
 
 impl BisectArgs {
     pub fn request(self) -> Result<(SearchRequest, OutputOptions)> {
-        self.search.request(SearchMethod::Bisect {
-            enters_merges: self.into_merges,
-        })
+        self.search.request(
+            SearchMethod::Bisect {
+                enters_merges: self.into_merges,
+            },
+            None,
+        )
     }
 }
 
 impl HistoryArgs {
     pub fn request(self) -> Result<(SearchRequest, OutputOptions)> {
-        self.search.request(SearchMethod::History {
-            points: self.points as usize,
-        })
+        self.search.request(
+            SearchMethod::History {
+                points: self.points as usize,
+            },
+            self.since,
+        )
     }
 }
 
 impl SearchArgs {
-    fn request(self, method: SearchMethod) -> Result<(SearchRequest, OutputOptions)> {
+    fn request(
+        self,
+        method: SearchMethod,
+        since: Option<SystemTime>,
+    ) -> Result<(SearchRequest, OutputOptions)> {
         let CompareArgs {
             workdir,
             revisions,
@@ -85,7 +103,12 @@ impl SearchArgs {
         }
         let spec = run.spec()?;
         let mut build = revisions.request(spec.vars.clone(), RepoPreference::Checkout)?;
-        if let [range] = &build.revisions[..] {
+        if since.is_some() {
+            if build.revisions.len() > 1 || build.revisions.iter().any(|it| it.contains("..")) {
+                bench_core::refuse!("--since chooses the older end; give only the newer revision");
+            }
+            build.revisions.resize(1, "HEAD".into());
+        } else if let [range] = &build.revisions[..] {
             if range.contains("...") {
                 bench_core::refuse!("a search has two ends; write OLD..NEW, with two dots");
             }
@@ -101,7 +124,8 @@ impl SearchArgs {
                 build,
                 workdir,
                 spec,
-                metric: self.metric,
+                since,
+                metric: self.metric.or(self.geomean.then(|| GEOMETRIC_MEAN.into())),
                 remote: places.into_remote_options()?,
             },
             output.into(),

@@ -19,13 +19,13 @@ use bench_host::places::ReusableJob;
 use bench_host::search::{
     BisectFollowUps, DEFAULT_MAX_TIME, SearchLab, SearchStopReason, SearchTask, Searcher,
 };
-use bench_host::source::WORKING_TREE;
+use bench_host::source::{GitSource, WORKING_TREE};
 use bench_report as report;
 use bench_runner::bundle::Bundle;
 use bench_runner::interrupt::Interrupt;
 use bench_runner::measure;
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 /// The time added to a remote job's limit to cover local builds, during which the job sits idle. If
 /// the job still expires before the search ends, another is started.
@@ -37,6 +37,8 @@ pub struct SearchRequest {
     pub build: BuildRequest,
     pub workdir: Option<PathBuf>,
     pub spec: RunSpec,
+    /// The time of the older end, if `build` names only the newer revision.
+    pub since: Option<SystemTime>,
     /// The name, or part of the name, of the metric to follow. If it is `None`, the search follows
     /// the one that changed most.
     pub metric: Option<String>,
@@ -56,6 +58,19 @@ pub async fn search(
     interrupt: &Interrupt,
 ) -> Result<u8> {
     output.check_for_search()?;
+    if let Some(since) = request.since {
+        let build = request.build.clone();
+        let find_old = move || {
+            GitSource::open(
+                build.repo.as_ref(),
+                build.repo_preference,
+                &build.working_folder,
+            )?
+            .first_parent_at(&build.revisions[0], since)
+        };
+        let old = interrupt.run_blocking_or_abandon(find_old).await?;
+        request.build.revisions.insert(0, old);
+    }
     validate_request(&request)?;
     request.build.vars = request.spec.vars.clone();
     request.build.accept = request.spec.accept.clone();

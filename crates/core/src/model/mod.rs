@@ -59,7 +59,7 @@ pub use search::{
     BrokenCommit, ChangePattern, Commit, CommitFailure, CommitSpan, CommitTimeline, MeasuredCommit,
     Search, SearchComparison, SearchComparisonOutcome, SearchKind, SearchWarning, TrackedMetric,
 };
-pub use search_goal::{SearchQuestion, SearchStepGoal};
+pub use search_goal::{GEOMETRIC_MEAN, SearchQuestion, SearchStepGoal};
 pub use secret::{Secret, UserText};
 pub use spec::{DEFAULT_MAX_TIME, LaunchTimeouts, RunSpec, Schedule, SideOrder};
 pub use vars::{VariableAxis, Vars};

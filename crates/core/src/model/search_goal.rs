@@ -5,6 +5,9 @@ use super::ids::{MetricId, PerMetric};
 use super::metric::Metric;
 use serde::{Deserialize, Serialize};
 
+/// The name of the metric that a search can follow in place of one row of a suite.
+pub const GEOMETRIC_MEAN: &str = "geometric mean";
+
 /// What one comparison within a bisection or a history must find out, and for which metric.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]

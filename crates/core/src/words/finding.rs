@@ -341,7 +341,10 @@ fn outlier_launches(
 }
 
 fn precision_missed(reached_pct: f64, wanted_pct: f64, cause: &str) -> String {
-    format!("reached ±{reached_pct:.2}%, not the precision of ±{wanted_pct}%: {cause}")
+    match reached_pct < 100.0 {
+        true => format!("reached ±{reached_pct:.2}%, not the precision of ±{wanted_pct}%: {cause}"),
+        false => format!("the precision of ±{wanted_pct}% was not reached: {cause}"),
+    }
 }
 
 fn resource_use(side: SideId, resource: ResourceKind, a: f64, b: f64) -> String {

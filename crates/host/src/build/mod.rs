@@ -29,7 +29,7 @@ pub use compile::BuildFailed;
 pub use dependencies::BuildDependencies;
 pub use lfs::LfsPointers;
 pub use log::{BuildLog, last_lines, logs_folder};
-pub use plan::{BuildPlan, log_notes};
+pub use plan::{BuildPlan, DEFAULT_BUILD_COMMANDS, log_notes};
 pub use recipe_choice::{ChosenRecipe, nearest_recipe_file};
 pub use referenced_names::NamesInBuildFiles;
 pub use request::{BuildRequest, VarsKeptInBundle};

@@ -8,6 +8,7 @@ use bench_core::model::Commit;
 use bench_core::{refuse, text};
 use git2::{Oid, Repository};
 use std::collections::HashSet;
+use std::time::{SystemTime, UNIX_EPOCH};
 
 const MAX_COMMITS: usize = 1_000_000;
 
@@ -40,6 +41,25 @@ impl GitSource {
         })?;
         chain[0].1.clone_from(&old.name);
         self.describe_commits(&objects, chain, timer_files)
+    }
+
+    /// Returns a name for the commit that `revision` stood at `then`, along its first parents. That is
+    /// its first commit if all are later.
+    pub fn first_parent_at(&mut self, revision: &str, then: SystemTime) -> Result<String> {
+        let (end, objects) = (self.resolve(revision)?, self.all_objects()?);
+        let seconds = then
+            .duration_since(UNIX_EPOCH)
+            .unwrap_or_default()
+            .as_secs() as i64;
+        let chain = walk_back_from((end, revision.to_owned()), |id| {
+            let commit = objects.find_commit(id)?;
+            let parent = commit.parent_ids().next().map(|it| (0, it));
+            Ok(parent.filter(|_| commit.time().seconds() >= seconds))
+        })?;
+        if chain.len() == 1 {
+            refuse!("`{revision}` has not changed since then; give --since an earlier time");
+        }
+        Ok(format!("{:.12}", chain[0].0))
     }
 
     /// Returns the commits of the branch that `merge` merged into `parent`, oldest first. The chain

@@ -186,10 +186,14 @@ pub fn for_rows(reading: &FoundReading, labels: &[&str]) -> Vec<String> {
         if !matches!(reading.unit_position, UnitPosition::InLabel(_))
             && reading.same_kind_index_in_line == 0
         {
-            patterns.insert(
-                if prefix == r"^\W*" { 0 } else { patterns.len() },
-                name_then_value,
-            );
+            // After a colon, a further number is more likely a size than a part of the name.
+            let after_colon = reading
+                .text_before()
+                .split_once(" : ")
+                .unwrap_or_default()
+                .1;
+            let is_first = prefix == r"^\W*" && !after_colon.contains(BLANK);
+            patterns.insert(if is_first { 0 } else { patterns.len() }, name_then_value);
         }
     }
     patterns

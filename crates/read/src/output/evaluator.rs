@@ -336,7 +336,7 @@ impl<'r> LaunchEvaluator<'r> {
         let names_an_error = bench_core::regex!(r"^(?:\w+\.)*\w*(?:Error|Exception)\b");
         let own_cause = (last_lines
             .lines()
-            .filter(|it| names_an_error.is_match(it))
+            .filter(|it| names_an_error.is_match(it) && !it.trim_end().ends_with(':'))
             .last())
         .filter(|_| !is_expected_code);
         if let Some(cause) = own_cause

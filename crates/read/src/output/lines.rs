@@ -21,15 +21,29 @@ pub struct LineSplitter {
     last_byte_at: Duration,
     /// Whether the unfinished line has exceeded `MAX_LINE_BYTES`.
     overlong: bool,
+    /// Whether a line that is overwritten after a carriage return is dropped.
+    skips_redrawn: bool,
+    /// Whether the unfinished line ended in a carriage return, so that more text will overwrite it.
+    is_about_to_be_redrawn: bool,
 }
 
 impl LineSplitter {
+    pub fn new(skips_redrawn: bool) -> LineSplitter {
+        LineSplitter {
+            skips_redrawn,
+            ..LineSplitter::default()
+        }
+    }
+
     /// Adds `bytes`, which arrived at time `at`, and calls `on_line` for each line that they
     /// complete.
     pub fn feed(&mut self, at: Duration, bytes: &[u8], on_line: &mut impl FnMut(Duration, &str)) {
         let mut start = 0;
         for end in memchr::memchr3_iter(b'\n', b'\r', b'\x08', bytes) {
-            if self.pending.is_empty() && !self.overlong {
+            if self.skips_redrawn && bytes[end] == b'\r' {
+                self.append_pending(at, &bytes[start..end]);
+                self.is_about_to_be_redrawn = true;
+            } else if self.pending.is_empty() && !self.overlong {
                 emit(at, &bytes[start..end], on_line);
             } else {
                 self.append_pending(at, &bytes[start..end]);
@@ -74,6 +88,10 @@ impl LineSplitter {
         if bytes.is_empty() || (bytes == CLEAR_LINE && !self.pending.is_empty()) {
             return;
         }
+        if std::mem::take(&mut self.is_about_to_be_redrawn) {
+            self.pending.clear();
+            self.overlong = false;
+        }
         self.last_byte_at = at;
         self.overlong |= self.pending.len() + bytes.len() > MAX_LINE_BYTES;
         if !self.overlong {
@@ -112,7 +130,21 @@ fn has_control_codes(bytes: &[u8]) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::has_control_codes;
+    use super::*;
+
+    #[test]
+    fn redrawn_lines_can_be_skipped_however_the_output_is_cut() {
+        let output = b"\r10%\r50%\rone\r\ntwo\n90%\rthree\r";
+        for size in 1..output.len() {
+            let (mut splitter, mut lines) = (LineSplitter::new(true), Vec::new());
+            let mut keep = |_, line: &str| lines.push(line.to_owned());
+            for piece in output.chunks(size) {
+                splitter.feed(Duration::ZERO, piece, &mut keep);
+            }
+            splitter.flush(&mut keep);
+            assert_eq!(lines, ["one", "two", "three"]);
+        }
+    }
 
     #[test]
     fn a_control_code_is_found_at_any_position_of_any_line() {

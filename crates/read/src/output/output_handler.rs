@@ -8,6 +8,9 @@ use std::time::Duration;
 pub trait OutputHandler {
     fn on_line(&mut self, at: Duration, line: &str);
 
+    /// Called with the output before it is split into lines. `stream` is 1 for standard error, else 0.
+    fn on_bytes(&mut self, _stream: usize, _bytes: &[u8]) {}
+
     /// Returns whether to stop the program. It is called after every read, and every 50 ms.
     fn wants_stop(&mut self, _now: Duration) -> bool {
         false

@@ -85,6 +85,7 @@ pub fn compile(
             },
             env: raw.env,
             terminal: raw.terminal,
+            skips_redrawn_lines: raw.skip_redrawn,
             ends: raw.ends,
             exit_codes: raw.exit_codes,
             gpu: raw.gpu,

@@ -37,6 +37,8 @@ pub struct RawRecipe {
     pub side_by_side: Option<bool>,
     #[serde(default)]
     pub terminal: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub skip_redrawn: bool,
     #[serde(default)]
     pub ends: EndCondition,
     #[serde(default = "default_exit_codes")]

@@ -72,6 +72,8 @@ pub struct RecipeRun {
     /// Whether to give the program a terminal, for programs that otherwise never flush their
     /// output.
     pub terminal: bool,
+    /// Whether to ignore lines that the program overwrites after a carriage return.
+    pub skips_redrawn_lines: bool,
     pub ends: EndCondition,
     /// The exit codes that count as success.
     pub exit_codes: Vec<i32>,

@@ -1,6 +1,7 @@
 //! Draws the charts of the HTML report as inline SVG. Horizontal positions are percentages, so that
 //! a chart fits any width while its text keeps its size.
 
+use super::change_axis::ChangeAxis;
 use crate::view::{RecordView, RowView};
 use bench_core::model::units::{DisplayScale, plain_number};
 use bench_core::model::{GpuReadings, Launch, MetricId, SideId};
@@ -59,24 +60,20 @@ pub fn svg(label: &str, height: f64, content: Markup) -> Markup {
 pub fn intervals(view: &RecordView, results: &[RowView]) -> Markup {
     let margin = view.plan.margin_pct;
     let all = || results.iter().flat_map(RowView::bounds);
-    let ticks = AxisTicks::covering(
+    let axis = ChangeAxis::covering(
         all().fold(-margin, f64::min),
         all().fold(margin, f64::max),
         4.0,
     );
-    let x = |pct: f64| percent(ticks.fraction(pct));
+    let x = |pct: f64| percent(axis.fraction(pct));
     let plot_height = ROW_HEIGHT * results.len() as f64 + 6.0;
-    let band = percent(ticks.fraction(margin) - ticks.fraction(-margin));
+    let band = percent(axis.fraction(margin) - axis.fraction(-margin));
     let content = html! {
         rect.margin x=(x(-margin)) width=(band) height=(plot_height) {}
-        // A value cannot fall by more than 100%, so lower ticks are left out.
-        @for &tick in ticks.0.iter().filter(|tick| **tick >= -100.0) {
+        @for (tick, label) in axis.ticks() {
             line class=(if tick == 0.0 { "zero" } else { "grid" })
                 x1=(x(tick)) x2=(x(tick)) y2=(plot_height) {}
-            // Adding 0 turns -0 into 0.
-            text.middle x=(x(tick)) y=(plot_height + 16.0) {
-                @if tick > 0.0 { "+" } (plain_number(tick + 0.0)) "%"
-            }
+            text.middle x=(x(tick)) y=(plot_height + 16.0) { (label) }
         }
         @for (index, result) in results.iter().enumerate() {
             @let y = ROW_HEIGHT * index as f64 + 34.0;

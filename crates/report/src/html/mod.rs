@@ -2,6 +2,7 @@
 //! shapes carry the meaning, and colour only repeats it. maud escapes markup, and `printable`
 //! neutralises control characters in text from programs and repositories.
 
+pub mod change_axis;
 pub mod charts;
 mod heat_map;
 mod kernels;

@@ -2,9 +2,9 @@
 //! conclusions, it has a chart of each measured commit's change against the first.
 
 use super::view;
-use crate::html::charts::{AxisTicks, percent, svg};
+use crate::html::change_axis::ChangeAxis;
+use crate::html::charts::{percent, svg};
 use crate::html::parts::{page, preformatted, remarks, table};
-use bench_core::model::units::plain_number;
 use bench_core::model::{MeasuredCommit, Search};
 use bench_core::store::search_line;
 use bench_core::text::printable;
@@ -45,12 +45,12 @@ fn chart(search: &Search) -> Markup {
         return html! {};
     };
     let [min_pct, max_pct] = view::extent(timeline);
-    let ticks = AxisTicks::covering(
+    let axis = ChangeAxis::covering(
         min_pct.min(-search.margin_pct),
         max_pct.max(search.margin_pct),
         5.0,
     );
-    let y = |pct: f64| (10.0 * (20.0 + HEIGHT * (1.0 - ticks.fraction(pct)))).round() / 10.0;
+    let y = |pct: f64| (10.0 * (20.0 + HEIGHT * (1.0 - axis.fraction(pct)))).round() / 10.0;
     let x = |it: &MeasuredCommit| {
         percent(0.02 + 0.96 * it.position as f64 / last.position.max(1) as f64)
     };
@@ -59,12 +59,10 @@ fn chart(search: &Search) -> Markup {
         search_line::step_label(search, &timeline.spans, it).unwrap_or_default()
     };
     let content = html! {
-        @for &tick in &ticks.0 {
+        @for (tick, label) in axis.ticks() {
             line class=(if tick == 0.0 { "zero" } else { "grid" })
                 x2="100%" y1=(y(tick)) y2=(y(tick)) {}
-            text.end x="-6" y=(y(tick) + 4.0) {
-                @if tick > 0.0 { "+" } (plain_number(tick + 0.0)) "%"
-            }
+            text.end x="-6" y=(y(tick) + 4.0) { (label) }
         }
         @for pair in timeline.measured_commits.windows(2) {
             line class={ "way " (step_label(&pair[1])) }

@@ -2,6 +2,7 @@
 //! is followed by the `BENCH_BISECT` or `BENCH_HISTORY` lines that scripts parse.
 
 use super::view;
+use crate::wrap::FittedLines;
 use bench_core::model::{Search, SearchKind};
 use bench_core::store::search_line;
 use bench_core::text::{inert_line, printable};
@@ -10,21 +11,22 @@ const WIDTH: usize = 56;
 
 pub fn render(search: &Search) -> String {
     let title = format!(" {} ", search.kind.to_string().to_uppercase());
-    let mut lines = vec![
+    let mut lines = FittedLines::default();
+    lines.extend([
         format!("{title:=^WIDTH$}"),
         view::headline(search),
         String::new(),
         view::subtitle(search),
-    ];
+    ]);
     lines.extend(view::status_note(search).map(String::from));
     for section in view::sections(search) {
         lines.extend(section.title.into_iter().flat_map(|it| [String::new(), it]));
         if let Some(table) = section.table {
             lines.push(String::new());
-            lines.extend(table.aligned_lines());
+            lines.add_as_they_are(table.aligned_lines());
         }
         if search.kind == SearchKind::History {
-            lines.extend(chart(search));
+            lines.add_as_they_are(chart(search));
         }
         lines.extend(section.sentences.first().map(|_| String::new()));
         lines.extend(
@@ -36,8 +38,7 @@ pub fn render(search: &Search) -> String {
     }
     lines.extend(view::remarks(search));
     lines.extend([view::measuring_summary(search), "=".repeat(WIDTH)]);
-    let fitted = lines.iter().flat_map(|line| crate::wrap::wrapped(line));
-    let mut lines = Vec::from_iter(fitted.map(|line| inert_line(&line)));
+    let mut lines = Vec::from_iter(lines.lines.iter().map(|line| inert_line(line)));
     lines.extend(search_line::lines(search));
     lines.iter().map(|line| printable(line) + "\n").collect()
 }

@@ -45,6 +45,7 @@ pub fn resolve_command(
         environment,
         cpus: Vec::new(),
         terminal: run.terminal,
+        skips_redrawn_lines: run.skips_redrawn_lines,
         reads_stdout_in_batches: workload.reader_kind.may_batch_stdout(),
     })
 }

@@ -366,7 +366,11 @@ impl<'a> ActiveSides<'a> {
             return Ok(None);
         };
         Ok(session
-            .register_samples(&result, &self.members[&side].redactor)
+            .register_samples(
+                &result,
+                LaunchPurpose::Measure,
+                &self.members[&side].redactor,
+            )
             .ok())
     }
 
@@ -458,7 +462,7 @@ impl<'a> ActiveSides<'a> {
                 session.warn(Finding::KernelTraceTruncated { side: launch.side });
             }
         }
-        let samples = session.register_samples(result, &member.redactor)?;
+        let samples = session.register_samples(result, launch.purpose, &member.redactor)?;
         if self.row_filter.is_empty() {
             member.work.add(launch.purpose, result, session.recipe);
         }

@@ -23,7 +23,7 @@ use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-const MIN_TIME_TO_STOP_AFTER_TWO_ROUNDS: Duration = Duration::from_secs(2);
+const NOTICEABLE_TIME: Duration = Duration::from_secs(2);
 
 /// The measurement of one cell in progress. It runs the cell's rounds one at a time, and decides
 /// when there are enough.
@@ -116,6 +116,10 @@ impl<'a> CellRounds<'a> {
         let progress = self.progress(session, time_left);
         if let Some(finished) = self.stopping_rule.finished_sides(&progress) {
             self.finished_sides = finished;
+        }
+        let is_adaptive = !session.plan().spec.schedule.is_fixed();
+        if is_adaptive && self.rounds == 1 && self.round_time() > time_left.max(NOTICEABLE_TIME) {
+            tracing::info!("an interval needs two rounds, so the run goes on beyond --max-time");
         }
         self.rounds += 1;
         let began = session.launcher.now();
@@ -248,7 +252,7 @@ impl<'a> CellRounds<'a> {
     /// Whether the rounds so far are balanced, and show that the sides do the same work. Two are too
     /// few unless more would take a noticeable time.
     fn may_stop_early<L>(&self, session: &MeasurementSession<L>) -> bool {
-        let is_slow = self.round_time() * self.rounds as u32 >= MIN_TIME_TO_STOP_AFTER_TWO_ROUNDS;
+        let is_slow = self.round_time() * self.rounds as u32 >= NOTICEABLE_TIME;
         (MIN_ROUNDS..stats::min_rounds(session.plan().order())).contains(&self.rounds)
             && (self.rounds > MIN_ROUNDS || is_slow)
             && self.side_orders.is_balanced()

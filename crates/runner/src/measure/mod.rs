@@ -19,6 +19,7 @@ mod race;
 mod retuning;
 mod session;
 mod stopping;
+mod suite_mean;
 #[cfg(test)]
 mod test_plans;
 mod traced;

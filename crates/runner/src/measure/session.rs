@@ -3,9 +3,11 @@
 //! display up to date.
 
 use super::launcher::{Launcher, StartMethod};
+use super::suite_mean::SuiteMean;
 use bench_core::model::{
-    CellId, CellState, Doubt, Evidence, Finding, Kernel, KernelId, KernelTime, LaunchError,
-    MeasurementUpdate, Measurements, PerMetric, Plan, RunEvent, Sample, SideId,
+    CellId, CellState, Doubt, Evidence, Finding, GEOMETRIC_MEAN, Kernel, KernelId, KernelTime,
+    LaunchError, LaunchPurpose, MeasurementUpdate, Measurements, PerMetric, Plan, RunEvent, Sample,
+    SideId,
 };
 use bench_read::output::LaunchResult;
 use bench_read::readers::{MetricTable, Redactor};
@@ -28,6 +30,7 @@ pub struct MeasurementSession<'a, L> {
     measurements: Measurements,
     on_event: RunEventCallback<'a>,
     metrics: MetricTable,
+    suite_mean: SuiteMean,
     /// The run's kernels under their unredacted names, in the same order as in the measurements.
     kernels: IndexSet<Kernel>,
 }
@@ -45,6 +48,7 @@ impl<'a, L> MeasurementSession<'a, L> {
             measurements,
             on_event,
             metrics: MetricTable::default(),
+            suite_mean: SuiteMean::default(),
             kernels: IndexSet::new(),
         }
     }
@@ -142,6 +146,7 @@ impl<'a, L> MeasurementSession<'a, L> {
     pub fn register_samples(
         &mut self,
         result: &LaunchResult,
+        purpose: LaunchPurpose,
         redactor: &Redactor,
     ) -> Result<Vec<Sample>, LaunchError> {
         if self.measurements.machine.gpus.is_empty() && !result.output_to_compare.devices.is_empty()
@@ -152,10 +157,19 @@ impl<'a, L> MeasurementSession<'a, L> {
         }
         let named_samples = &result.values.samples;
         let mut samples = Vec::with_capacity(named_samples.len());
-        let outcome = named_samples.iter().try_for_each(|named| {
+        let mut outcome = named_samples.iter().try_for_each(|named| {
             samples.push(self.metrics.register_sample(named, redactor)?);
             Ok(())
         });
+        let goal = self.plan().spec.search_goal.as_ref();
+        if outcome.is_ok() && goal.is_some_and(|it| it.metric.as_deref() == Some(GEOMETRIC_MEAN)) {
+            if purpose == LaunchPurpose::Prime {
+                self.suite_mean.narrow_to(&samples, self.metrics.all());
+            } else if let Some(mean) = self.suite_mean.of(&samples, self.metrics.all()) {
+                let registered = self.metrics.register_sample(&mean, redactor);
+                outcome = registered.map(|it| samples.push(it));
+            }
+        }
         for id in self.metrics.all().keys() {
             if self.measurements.metrics.get(id) != Some(&self.metrics.all()[id]) {
                 self.change(MeasurementUpdate::Metric(

@@ -74,6 +74,11 @@ pub trait WatchRules: Send {
     }
 }
 
+/// Rules that allow everything.
+pub struct NoRules;
+
+impl WatchRules for NoRules {}
+
 /// Collects one footprint from the programs that are started through it. Clones share the
 /// footprint.
 #[derive(Clone)]
@@ -163,10 +168,6 @@ impl Watch {
 /// Returns why programs cannot be watched on this machine, or `None` if they can. It finds out by
 /// watching a shell, since a sandbox may forbid any one of the steps.
 pub fn obstacle() -> Option<&'static str> {
-    /// Rules that allow everything.
-    struct NoRules;
-    impl WatchRules for NoRules {}
-
     static OBSTACLE: LazyLock<Option<String>> = LazyLock::new(|| {
         let watch = Watch::unchecked(NoRules);
         let mut shell = Command::new("/bin/sh");

@@ -1,7 +1,9 @@
 //! Works out how to build what the user's command needs, and no more. It goes by the command and by
 //! what the user's own build has left in the checkout.
 
+use super::environment::EnvironmentLauncher;
 use bench_core::{regex, text};
+use bench_host::build::DEFAULT_BUILD_COMMANDS;
 use bench_read::infer::draft_metric::toml_string;
 use bench_read::recipe::template;
 use bench_runner::bundle::python;
@@ -25,6 +27,31 @@ impl DraftBuild {
         }
     }
 
+    pub fn installs_with_pip(&self) -> bool {
+        (self.command.as_ref()).is_some_and(|it| it.contains("pip install"))
+    }
+
+    /// Returns this build as it runs inside the environment of `launcher`.
+    pub fn inside(self, launcher: &EnvironmentLauncher, root: &Path) -> DraftBuild {
+        let usual = || usual_build(&self.folder);
+        let command = launcher.build_command(self.command.as_deref().or_else(usual), root);
+        DraftBuild {
+            command: command.or(self.command),
+            ..self
+        }
+    }
+
+    pub fn description(&self) -> String {
+        match self
+            .command
+            .as_deref()
+            .or_else(|| usual_build(&self.folder))
+        {
+            None | Some("") => "with no build".to_owned(),
+            Some(command) => format!("built by `{command}`"),
+        }
+    }
+
     /// Returns the recipe's lines, for the checkout at `root`.
     pub fn recipe_lines(&self, root: &Path) -> Vec<String> {
         let folder = self.folder.strip_prefix(root).ok().and_then(Path::to_str);
@@ -37,6 +64,11 @@ impl DraftBuild {
         let folder = folder.map(|it| format!("build_dir = {}", toml_string(it)));
         folder.into_iter().chain([build]).collect()
     }
+}
+
+fn usual_build(folder: &Path) -> Option<&'static str> {
+    let mut defaults = DEFAULT_BUILD_COMMANDS.iter();
+    Some(defaults.find(|(file, _)| folder.join(file).exists())?.1)
 }
 
 /// Returns the ways to build for `command`, which the user ran in `folder`, the likeliest first.
@@ -57,8 +89,7 @@ pub fn likely_builds(command: &[String], folder: &Path, root: &Path) -> Vec<Draf
         builds.extend(for_python);
         return builds;
     }
-    let build_files = ["Makefile", "Cargo.toml", "CMakeLists.txt"];
-    let builds_here = build_files.iter().any(|it| folder.join(it).exists());
+    let builds_here = usual_build(folder).is_some();
     builds.push(DraftBuild {
         command: None,
         folder: if builds_here { folder } else { root }.to_owned(),
@@ -236,7 +267,7 @@ fn python_builds(root: &Path) -> Vec<DraftBuild> {
 /// Returns whether the project has C, C++, CUDA, HIP or Rust sources. In a Python project without
 /// any, a Makefile is assumed to be for tests and linters rather than for building.
 fn has_compiled_sources(root: &Path) -> bool {
-    let is_a_venv = |path: &Path| path.join("pyvenv.cfg").exists();
+    let is_a_venv = |path: &Path| path.join("pyvenv.cfg").exists() || path.ends_with(".pixi");
     let entries = walkdir::WalkDir::new(root).max_depth(3).into_iter();
     entries
         .filter_entry(|entry| !is_a_venv(entry.path()))

@@ -3,25 +3,31 @@
 
 use super::draft::list_line;
 use bench_core::regex;
+use bench_runner::isolation::likeness;
+use bench_runner::watch::{AccessKind, Footprint};
 use git2::{Repository, Status};
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::SystemTime;
+
+/// Beyond this many input files, their folders are listed instead.
+const MAX_LISTED_INPUTS: usize = 12;
 
 /// Whether `folder` is in a git checkout that has a commit.
 pub fn has_a_commit(folder: &Path) -> bool {
     Repository::discover(folder).is_ok_and(|it| !it.is_bare() && it.head().is_ok())
 }
 
-/// Returns the recipe's lines that make a clean copy like the checkout, for a `command` that `began`
-/// in `folder`. The paths in `benchmark` are brought in already.
+/// Returns the recipe's lines that make a clean copy like the checkout, and its `inputs`, for a `command`
+/// that `began` in `folder`. The paths in `benchmark` are brought in already.
 pub fn recipe_lines(
     command: &[String],
     folder: &Path,
     began: SystemTime,
     benchmark: &[String],
-) -> Vec<String> {
+) -> (Vec<String>, Vec<String>) {
     let Ok(repository) = Repository::discover(folder) else {
-        return Vec::new();
+        return Default::default();
     };
     let (mut scripts, mut data) = (Vec::new(), Vec::new());
     for word in command.iter().flat_map(|it| it.split([' ', '='])) {
@@ -49,14 +55,39 @@ pub fn recipe_lines(
             &scripts,
             "every side gets your copy, until A has one of its own",
         ),
-        list_line("inputs", &data, "not in git, so every side gets your copy"),
         list_line(
             "skip_submodules",
             &unused,
             "this checkout has not initialised them",
         ),
     ];
-    lines.into_iter().flatten().collect()
+    (lines.into_iter().flatten().collect(), data)
+}
+
+/// Returns the data outside git that a command has read, by its `footprint`, and that `built_tree` lacks.
+pub fn missing_inputs(
+    footprint: &Footprint,
+    folder: &Path,
+    built_tree: &Path,
+    began: SystemTime,
+) -> Vec<String> {
+    let Ok(repository) = Repository::discover(folder) else {
+        return Vec::new();
+    };
+    let of_a_tool = regex!(r"(?:^|/)(?:\.[^/]+|site-packages|target|node_modules|[^/]*-info)/");
+    let read = (footprint.accesses.iter()).filter(|it| it.kind == AccessKind::Read);
+    let paths = read.filter_map(|it| {
+        let (path, _) = outside_git(&repository, &it.path, began)?;
+        let is_code = likeness::is_code(&it.path) || likeness::is_compiled(&it.path);
+        (!is_code && !of_a_tool.is_match(&path) && !built_tree.join(&path).exists()).then_some(path)
+    });
+    let paths = BTreeSet::from_iter(paths);
+    let are_many = paths.len() > MAX_LISTED_INPUTS;
+    let or_its_folder = |path: String| match path.rsplit_once('/') {
+        Some((folder, _)) if are_many && !built_tree.join(folder).exists() => folder.to_owned(),
+        _ => path,
+    };
+    Vec::from_iter(BTreeSet::from_iter(paths.into_iter().map(or_its_folder)))
 }
 
 /// Returns the path in the checkout and the status of a file that git does not track, unless it was

@@ -3,56 +3,94 @@
 //! user.
 
 use super::benchmark_files;
+use super::builds::DraftBuild;
 use super::command_secrets::CommandSecrets;
+use super::environment::EnvironmentLauncher;
 use bench_core::text;
-use bench_host::source::checkout_root;
 use bench_read::infer::draft_metric::{DraftMetric, toml_string};
 use bench_read::recipe::template;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-/// Returns the recipe's lines on how to run `command`, which the user `began` in `folder`.
-pub fn top_level_lines(
-    command: &[String],
-    secrets: &CommandSecrets,
-    folder: &Path,
-    began: SystemTime,
-) -> Vec<String> {
-    let root = checkout_root(folder).unwrap_or(folder.to_owned());
-    let subfolder = folder.strip_prefix(&root).unwrap_or(Path::new(""));
-    let depth = subfolder.components().count();
-    let to_root = if depth == 0 {
-        "./".to_owned()
-    } else {
-        "../".repeat(depth)
-    };
-    // Make paths inside the checkout relative. An absolute path would run the working copy's
-    // program for every revision, instead of each revision's own.
-    let relative = command
-        .iter()
-        .map(|word| match Path::new(word).strip_prefix(&root) {
-            Ok(path) => format!("{to_root}{}", path.display()),
-            Err(_) => word.clone(),
-        });
-    // A program in a Python virtual environment needs an absolute path, because the revisions share
-    // that environment and have no copy of it in their own trees.
-    let words = relative
-        .zip(command)
-        .map(|(relative, word)| absolute_venv_program(&folder.join(word)).unwrap_or(relative));
-    let run = secrets.replace_in(&template::escape(&text::shell_words(words)));
-    let mut lines = vec![format!("run = {}", toml_string(&run))];
-    let variables = secrets.variable_names();
-    lines.extend(variables.map(|it| format!("vars.{it} = \"\"  # give it with --set {it}=…")));
-    if let Some(subfolder) = subfolder.to_str().filter(|subfolder| !subfolder.is_empty()) {
-        lines.push(format!("run_dir = {}", toml_string(subfolder)));
+/// The top-level keys of a recipe, which say how to build and run the user's command.
+pub struct DraftLaunch {
+    pub root: PathBuf,
+    folder: PathBuf,
+    command: Vec<String>,
+    launcher: Option<EnvironmentLauncher>,
+    pub inputs: Vec<String>,
+    pub other_lines: Vec<String>,
+}
+
+impl DraftLaunch {
+    /// Describes `command`, which the user `began` in `folder` of the checkout at `root`.
+    pub fn of(command: &[String], folder: &Path, root: &Path, began: SystemTime) -> DraftLaunch {
+        let launcher = EnvironmentLauncher::of(command, folder);
+        let inner = launcher.as_ref().map_or(command, |it| &it.inner_command);
+        let benchmark = benchmark_files::find(inner, folder, root);
+        let advice = "every side runs A's; remove a file that also holds measured code";
+        let (lines, inputs) = super::checkout::recipe_lines(inner, folder, began, &benchmark);
+        let benchmark = list_line("benchmark", &benchmark, advice);
+        DraftLaunch {
+            root: root.to_owned(),
+            folder: folder.to_owned(),
+            command: command.to_owned(),
+            launcher,
+            inputs,
+            other_lines: benchmark.into_iter().chain(lines).collect(),
+        }
     }
-    let benchmark = benchmark_files::find(command, folder, &root);
-    let advice = "every side runs A's; remove a file that also holds measured code";
-    lines.extend(list_line("benchmark", &benchmark, advice));
-    lines.extend(super::checkout::recipe_lines(
-        command, folder, began, &benchmark,
-    ));
-    lines
+
+    /// Returns the ways to build for the command, the likeliest first.
+    pub fn likely_builds(&self) -> Vec<DraftBuild> {
+        let builds = |command| super::builds::likely_builds(command, &self.folder, &self.root);
+        match &self.launcher {
+            None => builds(&self.command),
+            Some(launcher) => (builds(&launcher.inner_command).into_iter())
+                .map(|it| it.inside(launcher, &self.root))
+                .collect(),
+        }
+    }
+
+    pub fn lines(&self, build: &DraftBuild) -> Vec<String> {
+        let subfolder = (self.folder.strip_prefix(&self.root)).unwrap_or(Path::new(""));
+        let to_root = match subfolder.components().count() {
+            0 => "./".to_owned(),
+            depth => "../".repeat(depth),
+        };
+        let command = match &self.launcher {
+            Some(launcher) => launcher.run_command(build.installs_with_pip(), &to_root),
+            None => self.command.clone(),
+        };
+        // The sides share a Python environment, and have no copy of it in their trees. Any other path
+        // into the checkout becomes relative, so that each side runs its own program.
+        let words = command.iter().map(|word| {
+            let path = self.folder.join(word);
+            match (
+                absolute_venv_program(&path),
+                Path::new(word).strip_prefix(&self.root),
+            ) {
+                (Some(program), _) => program,
+                (None, Ok(inside)) if !path.join("conda-meta").is_dir() => {
+                    format!("{to_root}{}", inside.display())
+                }
+                _ => word.clone(),
+            }
+        });
+        let secrets = CommandSecrets::of(&self.command);
+        let run = secrets.replace_in(&template::escape(&text::shell_words(words)));
+        let mut lines = vec![format!("run = {}", toml_string(&run))];
+        let variables = secrets.variable_names();
+        lines.extend(variables.map(|it| format!("vars.{it} = \"\"  # give it with --set {it}=…")));
+        if let Some(subfolder) = subfolder.to_str().filter(|subfolder| !subfolder.is_empty()) {
+            lines.push(format!("run_dir = {}", toml_string(subfolder)));
+        }
+        lines.extend(self.other_lines.iter().cloned());
+        let comment = "not in git, so every side gets your copy";
+        lines.extend(list_line("inputs", &self.inputs, comment));
+        lines.extend(build.recipe_lines(&self.root));
+        lines
+    }
 }
 
 /// Returns the recipe's line that sets `key` to `paths`, unless there are none.

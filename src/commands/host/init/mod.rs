@@ -8,6 +8,7 @@ mod checkout;
 mod choice;
 mod command_secrets;
 mod draft;
+mod environment;
 mod gpu_use;
 mod proof;
 mod recorder;
@@ -31,7 +32,11 @@ use bench_read::recipe::FILE_NAME;
 use bench_runner::console;
 use bench_runner::interrupt::Interrupt;
 use bench_runner::launch::process;
+use bench_runner::watch::{NoRules, Watch};
+use builds::DraftBuild;
 use command_secrets::CommandSecrets;
+use draft::DraftLaunch;
+use proof::FailedProofLaunch;
 use recorder::{MAX_OUTPUT_BYTES, OutputRecorder};
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
@@ -59,18 +64,21 @@ pub struct InitRequest {
 struct RecordedRun {
     end: ProcessEnd,
     transcript: CommandTranscript,
+    /// The lines that a terminal would still show, without those that were redrawn.
+    lasting_lines: Vec<String>,
     gpu_line: String,
 }
 
 /// A recipe that is complete but for its build.
 struct RecipeDraft {
-    top_level: Vec<String>,
+    launch: DraftLaunch,
     guess: MetricGuess,
 }
 
 impl RecipeDraft {
-    fn text(&self, build: &[String], run: &RecordedRun, request: &InitRequest) -> Result<String> {
-        let mut lines = [&self.top_level, build, std::slice::from_ref(&run.gpu_line)].concat();
+    fn text(&self, build: &DraftBuild, run: &RecordedRun, request: &InitRequest) -> Result<String> {
+        let mut lines = self.launch.lines(build);
+        lines.push(run.gpu_line.clone());
         lines.extend(ending_setting(
             run.end,
             &self.guess,
@@ -99,9 +107,16 @@ pub async fn init(request: &InitRequest, interrupt: &Interrupt) -> Result<()> {
     );
     let (began, secrets) = (SystemTime::now(), CommandSecrets::of(&request.command));
     let result_files = harnesses::PossibleResultFiles::named_in(&request.command, folder);
-    let run = record(request, interrupt).await?;
+    let mut run = record(request, None, interrupt).await?;
+    let root = checkout_root(folder).unwrap_or(folder.clone());
+    let mut launch = DraftLaunch::of(&request.command, folder, &root, began);
+    if reads_progress_as_rows(&run) {
+        run.transcript.lines = std::mem::take(&mut run.lasting_lines);
+        let line = "skip_redrawn = true  # it shows its progress in lines that it overwrites";
+        launch.other_lines.push(line.into());
+    }
     let mut draft = RecipeDraft {
-        top_level: draft::top_level_lines(&request.command, &secrets, folder, began),
+        launch,
         guess: choose_metrics(request, &run.transcript, &result_files, interrupt).await?,
     };
     if draft.guess.metrics.is_empty()
@@ -109,22 +124,17 @@ pub async fn init(request: &InitRequest, interrupt: &Interrupt) -> Result<()> {
         && !run.transcript.was_stopped
         && let Some((line, pattern)) = choice::count_of_work(&run.transcript)
     {
-        let second = record(request, interrupt).await?.transcript;
-        draft
-            .top_level
-            .push(choice::same_work_line(line, &pattern, &second)?);
+        let second = record(request, None, interrupt).await?.transcript;
+        (draft.launch.other_lines).push(choice::same_work_line(line, &pattern, &second)?);
     }
-    let root = checkout_root(folder).unwrap_or(folder.clone());
-    let builds = builds::likely_builds(&request.command, folder, &root);
-    let builds = Vec::from_iter(builds.iter().map(|it| it.recipe_lines(&root)));
+    let builds = draft.launch.likely_builds();
     let first_reading = read_back(&draft.text(&builds[0], &run, request)?, &run.transcript)?.0;
 
     let has_secrets = secrets.variable_names().next().is_some();
     let can_prove = !request.skips_proof && !has_secrets && checkout::has_a_commit(folder);
     let (mut build, mut failure) = (&builds[0], None);
     for candidate in builds.iter().filter(|_| can_prove) {
-        tracing::info!("trying the recipe in a clean copy of the tree");
-        match proof::prove(&draft.text(candidate, &run, request)?, folder, interrupt).await {
+        match prove(&mut draft, candidate, &run, (request, began), interrupt).await {
             Ok(proved) => {
                 (build, failure) = (candidate, None);
                 if request.pick.is_none() && values(&proved) == values(&first_reading) {
@@ -164,16 +174,72 @@ pub async fn init(request: &InitRequest, interrupt: &Interrupt) -> Result<()> {
     Ok(())
 }
 
+/// Proves the draft with `build`. If its launch fails, the draft gains any data that the user's command
+/// reads and that the clean copy lacks, and is tried once more.
+async fn prove(
+    draft: &mut RecipeDraft,
+    build: &DraftBuild,
+    run: &RecordedRun,
+    (request, began): (&InitRequest, SystemTime),
+    interrupt: &Interrupt,
+) -> Result<LaunchResult> {
+    let (folder, description) = (&request.working_folder, build.description());
+    tracing::info!("trying the recipe in a clean copy of the tree, {description}");
+    let outcome = proof::prove(&draft.text(build, run, request)?, folder, interrupt).await;
+    let failed = outcome
+        .as_ref()
+        .err()
+        .filter(|_| interrupt.raised().is_none());
+    let failed = failed.and_then(|it| it.downcast_ref::<FailedProofLaunch>());
+    let (Some(failed), Some(watch)) = (failed, Watch::new(NoRules)) else {
+        return outcome;
+    };
+    tracing::info!("it failed there, so your command runs again, to see which files it reads");
+    if record(request, Some(&watch), interrupt).await.is_err() {
+        return outcome;
+    }
+    let missing = checkout::missing_inputs(&watch.finish(), folder, &failed.built_tree, began);
+    if missing.is_empty() {
+        return outcome;
+    }
+    draft.launch.inputs.extend(missing);
+    proof::prove(&draft.text(build, run, request)?, folder, interrupt).await
+}
+
+/// Whether lines that the command later overwrote would be read as rows beside its results.
+fn reads_progress_as_rows(run: &RecordedRun) -> bool {
+    let whole = &run.transcript;
+    if whole.was_stopped || run.lasting_lines.len() == whole.lines.len() {
+        return false;
+    }
+    let lasting = CommandTranscript {
+        lines: run.lasting_lines.clone(),
+        folder: whole.folder.clone(),
+        ..*whole
+    };
+    guess::guess(whole).metrics.first().is_some_and(|metric| {
+        let count = |it: &CommandTranscript| it.rows_read_by(metric).map_or(0, |it| it.len());
+        (1..count(whole)).contains(&count(&lasting))
+    })
+}
+
 /// Runs the user's command in their checkout, and fails unless its output can be used.
-async fn record(request: &InitRequest, interrupt: &Interrupt) -> Result<RecordedRun> {
+async fn record(
+    request: &InitRequest,
+    watch: Option<&Watch>,
+    interrupt: &Interrupt,
+) -> Result<RecordedRun> {
     let (probe, command) = gpu_use::with_probe(process::ProcessCommand {
         argv: request.command.clone(),
         folder: request.working_folder.clone(),
         ..Default::default()
     });
     let mut recorder = OutputRecorder::new(request.timeout);
-    let (end, elapsed) = process::supervise(&command, None, &mut recorder, interrupt).await?;
-    CommandSecrets::of(&request.command).hide_in(&mut recorder.lines);
+    let (end, elapsed) = process::supervise(&command, watch, &mut recorder, interrupt).await?;
+    let mut lasting_lines = recorder.take_lasting_lines();
+    for lines in [&mut recorder.lines, &mut lasting_lines] {
+        CommandSecrets::of(&request.command).hide_in(lines);
+    }
     check_command_outcome(end, &recorder, request)?;
     Ok(RecordedRun {
         end,
@@ -183,6 +249,7 @@ async fn record(request: &InitRequest, interrupt: &Interrupt) -> Result<Recorded
             elapsed,
             was_stopped: !matches!(end, ProcessEnd::Exited(_)),
         },
+        lasting_lines,
         gpu_line: gpu_use::recipe_line(probe).await,
     })
 }
@@ -230,7 +297,7 @@ async fn rule_out_a_constant(
     if !is_guessed || !has_a_rival || run.transcript.was_stopped {
         return Ok(());
     }
-    let second = record(request, interrupt).await?.transcript;
+    let second = record(request, None, interrupt).await?.transcript;
     let is_another = |it: &DraftMetric| guess.metrics.iter().all(|own| own.pattern != it.pattern);
     if let Some(varying) = choice::varying_result(&run.transcript, &second).filter(is_another) {
         tracing::info!(

@@ -2,16 +2,24 @@
 //! builds and launches once. A later comparison finds that build stored.
 
 use crate::commands::host::{compare, try_recipe};
-use anyhow::{Result, anyhow};
-use bench_core::model::RunSpec;
+use anyhow::Result;
+use bench_core::model::{RunSpec, SideId};
 use bench_host::build::{self, BuildRequest, VarsKeptInBundle};
 use bench_host::source::WORKING_TREE;
 use bench_read::output::LaunchResult;
 use bench_read::recipe::FILE_NAME;
-use bench_runner::bundle::Bundle;
+use bench_runner::bundle::{Bundle, TREE, side_folder};
 use bench_runner::interrupt::Interrupt;
 use bench_runner::{measure, run};
-use std::path::Path;
+use std::path::{Path, PathBuf};
+
+/// The error of a recipe whose build has worked, and whose launch has not.
+#[derive(Debug, thiserror::Error)]
+#[error("the program {cause}")]
+pub struct FailedProofLaunch {
+    cause: String,
+    pub built_tree: PathBuf,
+}
 
 /// Returns what `recipe` reads in a clean copy of the checkout around `folder`.
 pub async fn prove(recipe: &str, folder: &Path, interrupt: &Interrupt) -> Result<LaunchResult> {
@@ -34,5 +42,8 @@ pub async fn prove(recipe: &str, folder: &Path, interrupt: &Interrupt) -> Result
     let assembled = build::assemble(&build_plan, None, false, interrupt).await?;
     let bundle = Bundle::open(&assembled.root)?;
     let outcome = run::launch_baseline_once(&bundle, &plan, interrupt).await?;
-    outcome.map_err(|error| anyhow!("the program {}", try_recipe::without_advice_to_try(error)))
+    Ok(outcome.map_err(|error| FailedProofLaunch {
+        cause: try_recipe::without_advice_to_try(error).to_string(),
+        built_tree: bundle.root.join(side_folder(SideId::A)).join(TREE),
+    })?)
 }

@@ -6,7 +6,7 @@ use bench_read::infer::guess::shows_progress;
 use bench_read::infer::quantity::QuantityKind;
 use bench_read::infer::rank::grouping_key;
 use bench_read::infer::scan::SpeedAndTimeScanner;
-use bench_read::output::OutputHandler;
+use bench_read::output::{LineSplitter, OutputHandler};
 use bench_read::readers::HARNESSES;
 use bench_runner::console::TerminalStatusLine;
 use regex::RegexSet;
@@ -25,6 +25,9 @@ pub const MAX_OUTPUT_BYTES: usize = 64 << 20;
 /// stopped if it times out, prints too much, or appears to run for ever.
 pub struct OutputRecorder {
     pub lines: Vec<String>,
+    /// The lines that were not redrawn, and what splits each of the two streams into those.
+    lasting_lines: Vec<String>,
+    lasting_splitters: [LineSplitter; 2],
     bytes: usize,
     scanner: SpeedAndTimeScanner,
     /// How many times each speed has been printed, by label, kind of unit and position in the line.
@@ -47,6 +50,8 @@ impl OutputRecorder {
     pub fn new(timeout: Duration) -> OutputRecorder {
         OutputRecorder {
             lines: Vec::new(),
+            lasting_lines: Vec::new(),
+            lasting_splitters: [true; 2].map(LineSplitter::new),
             bytes: 0,
             scanner: SpeedAndTimeScanner::default(),
             speed_line_counts: HashMap::new(),
@@ -60,6 +65,13 @@ impl OutputRecorder {
             live_line: TerminalStatusLine::default(),
             timeout,
         }
+    }
+
+    pub fn take_lasting_lines(&mut self) -> Vec<String> {
+        for splitter in &mut self.lasting_splitters {
+            splitter.flush(&mut |_, line| self.lasting_lines.push(line.to_owned()));
+        }
+        std::mem::take(&mut self.lasting_lines)
     }
 
     pub fn is_full(&self) -> bool {
@@ -92,6 +104,13 @@ impl OutputHandler for OutputRecorder {
             }
         }
         self.lines.push(line.to_owned());
+    }
+
+    fn on_bytes(&mut self, stream: usize, bytes: &[u8]) {
+        if !self.is_full() {
+            let mut keep = |_, line: &str| self.lasting_lines.push(line.to_owned());
+            self.lasting_splitters[stream].feed(Duration::ZERO, bytes, &mut keep);
+        }
     }
 
     fn wants_stop(&mut self, now: Duration) -> bool {

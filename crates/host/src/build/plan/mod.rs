@@ -7,6 +7,8 @@ mod make;
 mod notes;
 mod side_build;
 
+pub use side_build::DEFAULT_BUILD_COMMANDS;
+
 use super::extras::ExtraFiles;
 use super::recipe_choice::ChosenRecipe;
 use super::working_tree::WorkingTreeMtimeOverrides;

@@ -13,7 +13,7 @@ use std::path::Path;
 
 /// The default build commands, each with the file that selects it. The first file that exists in
 /// the tree's build folder decides.
-const DEFAULT_BUILD_COMMANDS: [(&str, &str); 5] = [
+pub const DEFAULT_BUILD_COMMANDS: [(&str, &str); 5] = [
     ("GNUmakefile", "make"),
     ("Makefile", "make"),
     ("makefile", "make"),

@@ -21,6 +21,8 @@ pub struct ProcessCommand {
     pub cpus: Vec<usize>,
     /// Whether the process gets a pseudo-terminal instead of pipes.
     pub terminal: bool,
+    /// Whether lines that the program overwrites are left out of its output.
+    pub skips_redrawn_lines: bool,
     /// Whether standard output is read in batches. It then does not wake bench, and is read only
     /// just before standard error and at each timer tick.
     pub reads_stdout_in_batches: bool,

@@ -24,6 +24,8 @@ pub struct OutputStream {
     file: File,
     /// Wakes bench when there is output. It is absent for a stream that is read in batches.
     readiness: Option<AsyncFd<File>>,
+    /// 1 for standard error, and otherwise 0.
+    number: usize,
     lines: LineSplitter,
     closed: bool,
     /// How many bytes the pipe holds before the program blocks, or 0 if that is unknown.
@@ -65,19 +67,20 @@ pub fn connect(
             .stdin(pty.slave.try_clone()?)
             .stdout(pty.slave.try_clone()?)
             .stderr(pty.slave);
-        return Ok(vec![OutputStream::new(pty.master, false)?]);
+        return Ok(vec![OutputStream::new(pty.master, 0, command)?]);
     }
     let (stdout, to_stdout) = io::pipe()?;
     let (stderr, to_stderr) = io::pipe()?;
     builder.stdout(to_stdout).stderr(to_stderr);
     Ok(vec![
-        OutputStream::new(stdout.into(), command.reads_stdout_in_batches)?,
-        OutputStream::new(stderr.into(), false)?,
+        OutputStream::new(stdout.into(), 0, command)?,
+        OutputStream::new(stderr.into(), 1, command)?,
     ])
 }
 
 impl OutputStream {
-    fn new(end: OwnedFd, batched: bool) -> io::Result<OutputStream> {
+    fn new(end: OwnedFd, number: usize, command: &ProcessCommand) -> io::Result<OutputStream> {
+        let batched = command.reads_stdout_in_batches && number == 0 && !command.terminal;
         fcntl(&end, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
         #[cfg(target_os = "linux")]
         let capacity = fcntl(&end, FcntlArg::F_SETPIPE_SZ(1 << 20)).unwrap_or(0) as usize;
@@ -95,7 +98,8 @@ impl OutputStream {
         Ok(OutputStream {
             file,
             readiness,
-            lines: LineSplitter::default(),
+            number,
+            lines: LineSplitter::new(command.skips_redrawn_lines),
             closed: false,
             capacity,
             was_ever_quarter_full: false,
@@ -125,6 +129,7 @@ impl OutputStream {
         let mut total = 0;
         for _ in 0..MAX_READS_PER_DRAIN {
             let count = self.read(buffer);
+            handler.on_bytes(self.number, &buffer[..count]);
             self.lines
                 .feed(clock_start.elapsed(), &buffer[..count], &mut |at, line| {
                     handler.on_line(at, line)
