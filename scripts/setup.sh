@@ -4,7 +4,7 @@
 # non-zero if it cannot.
 
 tools=${XDG_CACHE_HOME:-$HOME/.cache}/bench-test-tools
-PATH=$PATH:/usr/sbin:$tools/vastai/bin:$tools/actionlint/bin:$tools/linters/bin:$tools/deny/bin
+PATH=$PATH:/usr/sbin:$tools/vastai/bin:$tools/actionlint/bin:$tools/linters/bin:$tools/deny/bin:$tools/profilers
 
 is_root() {
     [ "$(id -u)" -eq 0 ]
@@ -127,6 +127,13 @@ have_actionlint() {
     command -v actionlint >/dev/null || have_from_conda "$tools/actionlint" actionlint actionlint
 }
 
+have_profilers() {
+    have perf linux-perf && perf record --event cpu-clock:u --output /dev/null true 2>/dev/null && have_python || return 1
+    command -v py-spy >/dev/null && return
+    python3 -m venv "$tools/py-spy" && "$tools/py-spy/bin/pip" install --quiet py-spy==0.4.4 &&
+        mkdir -p "$tools/profilers" && ln -sf "$tools/py-spy/bin/py-spy" "$tools/profilers/"
+}
+
 have_git_lfs() {
     have git-lfs git-lfs
 }
@@ -137,7 +144,7 @@ have_cmake() {
 
 have_nvcc() {
     export TEST_NVCC_FOLDER=$tools/nvcc/bin
-    have_from_conda "$tools/nvcc" nvcc cuda-nvcc=12.9
+    have_from_conda "$tools/nvcc" cuobjdump cuda-nvcc=12.9 cuda-nvdisasm=12.9 cuda-cuobjdump=12.9
 }
 
 # Prepares the files that both test clusters need. Slurm and Kubernetes are unpacked into a folder

@@ -46,11 +46,12 @@ fn examples_for(command: &str) -> &'static [&'static str] {
 }
 
 /// The options that `-h` shows of a command that has many.
-const EVERYDAY_OPTIONS: [&str; 10] = [
+const EVERYDAY_OPTIONS: [&str; 11] = [
     "precision",
     "max-time",
     "fail-if-slower",
     "kernels",
+    "explain",
     "keep-warm",
     "on",
     "output",

@@ -91,6 +91,12 @@ pub struct RunArgs {
     /// Add traced launches, and a table of the GPU's kernels
     #[arg(long, env = "BENCH_KERNELS", value_parser = values::switch)]
     kernels: bool,
+    /// As --kernels, and say what changed in the kernels' machine code
+    #[arg(long, env = "BENCH_EXPLAIN", value_parser = values::switch)]
+    explain: bool,
+    /// Add sampled launches, and a table of the host's functions
+    #[arg(long, env = "BENCH_PROFILE", value_parser = values::switch)]
+    profile: bool,
     /// Start many launches together, and let each use the GPU in its turn [env: BENCH_STAGED=1]
     #[arg(long, overrides_with = "no_staged")]
     staged: bool,
@@ -280,7 +286,9 @@ impl RunArgs {
             allow_missing: self.allowed_missing.names()?,
             accept: self.accepted.accept.clone(),
             pin: self.pinning()?,
-            kernels: self.kernels,
+            kernels: self.kernels || self.explain,
+            explain: self.explain,
+            profile: self.profile,
             staged: self.staging()?,
             no_fork: self.no_fork,
             keep_warm: self.keep_warm,

@@ -138,6 +138,23 @@ fn init_builds_and_runs_inside_the_commands_conda_environment() {
 }
 
 #[test]
+fn uv_is_told_to_run_every_side_in_the_checkouts_environment() {
+    let project = committed(&[("pyproject.toml", ""), (".gitignore", ".venv")]);
+    project.write("repo/.venv/pyvenv.cfg", "");
+    project.write(
+        "tools/uv",
+        script("echo speed: 5.0 H/s; echo $2 $UV_PROJECT_ENVIRONMENT >\"${0%/*}/seen\""),
+    );
+    shell(
+        &project,
+        "PATH=$PWD/../tools:$PATH; bench init -- uv run speed.py",
+    )
+    .exits(0);
+    let expected = format!("--no-sync {}\n", project.path("repo/.venv").display());
+    assert_eq!(project.read("tools/seen"), expected);
+}
+
+#[test]
 fn progress_that_is_overwritten_is_not_read_as_rows() {
     let row = |name, speed| {
         format!("printf ' 1-{name} : 64 -> 1.0 it/s\\r 7#{name} : 64 -> {speed} it/s\\n'\n")

@@ -275,3 +275,16 @@ fn what_cannot_be_traced_or_staged_is_refused_before_any_build() {
         .never_says("building")
         .says("pass --kernels");
 }
+
+#[test]
+fn the_summary_weighs_fused_kernels_together_and_allows_for_a_loop_that_runs_for_a_set_time() {
+    let [a, b] = [
+        "inverse:2000:100 iterate:1000:100 score:500:100 poi_3:9:100",
+        "inverse:1700:110 fused:1400:110 poi_4:9:110",
+    ]
+    .map(|it| format!("cuda init {it} {SPEED}"));
+    let ran = cuda_project(RECIPE, &a, &b).compare("--explain");
+    assert_eq!(field_by_kernel(&ran, "verdict")["poi_3"], "same");
+    ran.says("`inverse` is faster by 15% a call, which is 75% of all changes in the GPU's time.")
+        .says("B runs `fused` in place of `iterate` and `score`, which is 25% of all changes");
+}

@@ -54,6 +54,25 @@ fn kernels_and_copies_are_traced_staged_or_not() {
 
 #[test]
 #[ignore = "needs PoCL"]
+fn a_kernels_source_shows_whether_its_code_has_changed() {
+    let project = TestProject::new();
+    commit_spin_program(&project, RECIPE, "");
+    let code = |revisions: &str| {
+        let ran = project.run(&format!(
+            "compare {revisions} --kernels --skip-gpu-check --repeats 2"
+        ));
+        field_by_kernel(&ran, "code")["spin"].clone()
+    };
+    assert_eq!(code("main new"), "same");
+    project.write(
+        "repo/spin.c",
+        project.read("repo/spin.c").replace("77u", "79u"),
+    );
+    assert_eq!(code("new ."), "changed");
+}
+
+#[test]
+#[ignore = "needs PoCL"]
 fn a_program_that_is_stopped_by_a_signal_is_timed() {
     let project = TestProject::new();
     commit_spin_program(

@@ -5,7 +5,7 @@
 use crate::call_totals::GpuCallShape;
 use crate::connection::{BenchConnection, FlushKind, PausePoint, locked};
 use crate::cupti::{Cupti, Handle};
-use crate::{gpu_turn, system};
+use crate::{code, gpu_turn, system};
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr::{null, null_mut};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -19,6 +19,9 @@ const KERNEL: u32 = 10;
 const PEER_COPY: u32 = 22;
 /// CUPTI's callback domain for calls of the driver API.
 const DRIVER_CALLS: u32 = 1;
+/// CUPTI's callback domain for resources, and its callback for a module that has been loaded.
+const RESOURCES: u32 = 3;
+const MODULE_LOADED: u32 = 6;
 /// The name prefixes of the driver functions that give the GPU work to do.
 const WORK_CALL_PREFIXES: [&str; 4] = ["cuLaunch", "cuGraphLaunch", "cuMemcpy", "cuMemset"];
 /// The names of the functions that time the GPU's work, or wait for it, contain one of these.
@@ -140,7 +143,11 @@ fn start_with_any_cupti(start: fn(&Cupti) -> Result<(), String>) -> Result<(), S
 
 fn enable_tracing(cupti: &Cupti) -> Result<(), String> {
     // CUPTI serves one client, and reports a conflict only to one that subscribes.
-    subscriber(cupti)?;
+    let subscriber = subscriber(cupti)?;
+    if code::folder().is_some() {
+        // SAFETY: the subscriber is this library's own. If this fails, the kernels are still timed.
+        unsafe { (cupti.enable_callback)(1, subscriber, RESOURCES, MODULE_LOADED) };
+    }
     cupti.check((cupti.register_callbacks)(
         on_buffer_requested,
         on_buffer_completed,
@@ -156,11 +163,7 @@ fn subscriber(cupti: &Cupti) -> Result<Handle, String> {
         return Ok(*known as Handle);
     }
     let mut subscriber = null_mut();
-    cupti.check((cupti.subscribe)(
-        &mut subscriber,
-        on_driver_call,
-        null_mut(),
-    ))?;
+    cupti.check((cupti.subscribe)(&mut subscriber, on_callback, null_mut()))?;
     cupti.subscriber.get_or_init(|| subscriber as usize);
     Ok(subscriber)
 }
@@ -177,10 +180,43 @@ struct CuptiDriverCall {
     name: *const c_char,
 }
 
-/// Called by CUPTI before and after each driver call. It pauses the program where that is due.
-unsafe extern "C" fn on_driver_call(_: Handle, _domain: u32, _id: u32, call: *const c_void) {
-    // SAFETY: only the domain of driver calls is enabled.
-    let call: &CuptiDriverCall = unsafe { &*call.cast() };
+/// `CUpti_ResourceData`, as it is for a module.
+#[repr(C)]
+struct CuptiResource {
+    context_and_stream: [Handle; 2],
+    module: *const CuptiModule,
+}
+
+/// `CUpti_ModuleResourceData`.
+#[repr(C)]
+struct CuptiModule {
+    id: u32,
+    size: usize,
+    cubin: *const u8,
+}
+
+unsafe extern "C" fn on_callback(_: Handle, domain: u32, id: u32, data: *const c_void) {
+    // SAFETY: the domain and the id say which type `data` has, and it is valid during this call.
+    unsafe {
+        match (domain, id) {
+            (DRIVER_CALLS, _) => on_driver_call(&*data.cast()),
+            (RESOURCES, MODULE_LOADED) => {
+                let module = (*data.cast::<CuptiResource>()).module.as_ref();
+                if let Some(module) = module.filter(|it| !it.cubin.is_null()) {
+                    code::save(
+                        std::slice::from_raw_parts(module.cubin, module.size),
+                        "cubin",
+                    );
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+/// Called before and after each driver call. It pauses the program where that is due.
+fn on_driver_call(call: &CuptiDriverCall) {
+    // SAFETY: CUPTI's names are constant strings.
     let name = unsafe { CStr::from_ptr(call.name) }
         .to_str()
         .unwrap_or_default();

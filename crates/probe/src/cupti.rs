@@ -15,7 +15,7 @@ pub type Handle = *mut c_void;
 type BufferRequestedCallback = unsafe extern "C" fn(&mut *mut u8, &mut usize, &mut usize);
 /// The function that CUPTI calls to return a buffer with activity records in it.
 type BufferCompletedCallback = unsafe extern "C" fn(Handle, u32, *mut u8, usize, usize);
-/// The function that CUPTI calls when the program calls the CUDA driver.
+/// The function that CUPTI calls when the program calls the CUDA driver, or that loads a module.
 type DriverCallCallback = unsafe extern "C" fn(Handle, u32, u32, *const c_void);
 
 /// The functions that the probe uses from CUPTI, NVIDIA's profiling library, once it is loaded.
@@ -29,6 +29,7 @@ pub struct Cupti {
     pub timestamp: extern "C" fn(&mut u64) -> CuptiStatus,
     pub subscribe: extern "C" fn(&mut Handle, DriverCallCallback, Handle) -> CuptiStatus,
     pub enable_domain: unsafe extern "C" fn(u32, Handle, u32) -> CuptiStatus,
+    pub enable_callback: unsafe extern "C" fn(u32, Handle, u32, u32) -> CuptiStatus,
     result_string: extern "C" fn(CuptiStatus, &mut *const c_char) -> CuptiStatus,
     /// The address that `subscribe` has given the probe.
     pub subscriber: OnceLock<usize>,
@@ -58,6 +59,7 @@ impl Cupti {
                 timestamp: find(library, c"cuptiGetTimestamp")?,
                 subscribe: find(library, c"cuptiSubscribe")?,
                 enable_domain: find(library, c"cuptiEnableDomain")?,
+                enable_callback: find(library, c"cuptiEnableCallback")?,
                 result_string: find(library, c"cuptiGetResultString")?,
                 subscriber: OnceLock::new(),
             })

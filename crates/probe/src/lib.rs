@@ -6,10 +6,12 @@
 #![cfg(target_os = "linux")]
 
 mod call_totals;
+mod code;
 mod connection;
 mod cuda;
 mod cupti;
 mod cupti_search;
 mod gpu_turn;
 mod opencl;
+mod opencl_code;
 mod system;

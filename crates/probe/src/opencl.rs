@@ -5,14 +5,14 @@
 
 use crate::call_totals::GpuCallShape;
 use crate::connection::{BenchConnection, FlushKind, PausePoint};
-use crate::system;
+use crate::{opencl_code, system};
 use std::ffi::c_void;
 use std::ptr::null_mut;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
-type Handle = *mut c_void;
+pub type Handle = *mut c_void;
 
 const INVALID_VALUE: i32 = -30;
 const LAYER_API_VERSION: u32 = 0x4240;
@@ -36,7 +36,7 @@ static NEXT_LAYER: OnceLock<Vec<usize>> = OnceLock::new();
 static PENDING_EVENTS: AtomicUsize = AtomicUsize::new(0);
 
 /// The signature of `clGetKernelInfo` and `clGetEventProfilingInfo`.
-type GetInfoFn = unsafe extern "C" fn(Handle, u32, usize, *mut c_void, *mut usize) -> i32;
+pub type GetInfoFn = unsafe extern "C" fn(Handle, u32, usize, *mut c_void, *mut usize) -> i32;
 /// The signature of `clRetainEvent` and `clReleaseEvent`.
 type EventFn = unsafe extern "C" fn(Handle) -> i32;
 /// The signature of `clSetEventCallback`.
@@ -45,7 +45,7 @@ type SetEventCallbackFn =
 
 /// Returns the function at `index` in the next layer's dispatch table. `F` must be that function's
 /// pointer type.
-unsafe fn next_layer_function<F>(index: usize) -> F {
+pub unsafe fn next_layer_function<F>(index: usize) -> F {
     // SAFETY: the loader calls none of our functions before `init_layer` has stored the table.
     unsafe { std::mem::transmute_copy(&NEXT_LAYER.get().unwrap_unchecked()[index]) }
 }
@@ -79,6 +79,16 @@ intercept! {
         next(context, device, properties | start_tracing(), error);
     123 fn create_queue_with_properties(context: Handle, device: Handle, properties: *const u64, error: Handle) -> Handle |next|
         next(context, device, with_queue_flags(properties, start_tracing()).as_ptr(), error);
+    34 fn create_kernel(program: Handle, name: Handle, error: Handle) -> Handle |next| {
+        let kernel = next(program, name, error);
+        if !kernel.is_null() { opencl_code::save(program) }
+        kernel
+    };
+    35 fn create_all_kernels(program: Handle, room: u32, kernels: Handle, count: Handle) -> i32 |next| {
+        let status = next(program, room, kernels, count);
+        if status == 0 { opencl_code::save(program) }
+        status
+    };
     48 fn read(queue: Handle, buffer: Handle, blocking: u32, offset: usize, size: usize, host: Handle, count: u32, wait_list: Handle, event: *mut Handle) -> i32 |next|
         enqueue_timed(event, || describe_copy("(copy to the host)", size), |event| next(queue, buffer, blocking, offset, size, host, count, wait_list, event));
     49 fn write(queue: Handle, buffer: Handle, blocking: u32, offset: usize, size: usize, host: Handle, count: u32, wait_list: Handle, event: *mut Handle) -> i32 |next|

@@ -6,7 +6,7 @@ use crate::table::ReportTable;
 use crate::view::RecordView;
 use bench_core::model::units::{DisplayScale, plain_number};
 use bench_core::model::{
-    Kernel, KernelResources, KernelRow, KernelSummary, KernelVerdict, Verdict,
+    CodeChange, Kernel, KernelResources, KernelRow, KernelSummary, KernelVerdict, Verdict,
 };
 use bench_core::words::FormattedChange;
 use bench_core::{regex, text};
@@ -87,7 +87,11 @@ impl<'a> KernelTableView<'a> {
         text::shorten(&short, MAX_NAME_WIDTH) + name.strip_prefix(kernel_name).unwrap_or_default()
     }
 
-    fn kernel(&self, summary: KernelSummary) -> &'a Kernel {
+    pub fn is_a_copy(&self, row: &KernelRow) -> bool {
+        (row.a.or(row.b)).is_some_and(|it| self.kernel(it).is_a_copy())
+    }
+
+    pub fn kernel(&self, summary: KernelSummary) -> &'a Kernel {
         &self.view.measurements.kernels[summary.kernel]
     }
 
@@ -144,7 +148,7 @@ impl<'a> KernelTableView<'a> {
         }
     }
 
-    /// Lists how the kernel's registers, memory use and launch shape differ between the two sides.
+    /// Lists how the kernel's code, name, registers, memory use and launch shape differ between the two sides.
     fn changes(&self, row: &KernelRow) -> Vec<String> {
         let Some((a, b)) = row
             .a
@@ -168,7 +172,13 @@ impl<'a> KernelTableView<'a> {
         let changed = resources
             .filter(|(a, b)| a != b)
             .map(|((what, a), (_, b))| format!("{what} {a} → {b}"));
-        changed
+        let code = row.code.filter(|_| !a.is_a_copy()).map(|it| match it {
+            CodeChange::Same => "same code".to_owned(),
+            other => format!("code {other}"),
+        });
+        let renamed =
+            (a.name != b.name).then(|| format!("now {}", text::shorten(&b.name, MAX_NAME_WIDTH)));
+        (code.into_iter().chain(renamed).chain(changed))
             .chain((a.shape != b.shape).then(|| format!("{} → {}", a.shape, b.shape)))
             .collect()
     }
@@ -206,10 +216,17 @@ impl<'a> KernelTableView<'a> {
             } else if is_resized {
                 notes.push(format!("`{name}` is launched in another size by {side}, so one call may be other work; go by its calls too"));
             }
+            let has_one_shape = (row.a.zip(row.b))
+                .is_some_and(|(a, b)| self.kernel(a).shape == self.kernel(b).shape);
+            let has_moved = row.exceeds_margin(self.view.plan.margin_pct);
+            if has_moved && has_one_shape && row.code == Some(CodeChange::Same) {
+                notes.push(format!("`{name}` takes another time in {side} with the same code and launch shape, so look at its data and arguments, the cache or the GPU's clock"));
+            }
             if row.is_uneven {
                 notes.push(format!("the mean of `{name}`'s calls changed otherwise than its usual call; the interval covers both"));
             }
         }
+        notes.extend(crate::explanation::advice(self.view).map(String::from));
         notes
     }
 }

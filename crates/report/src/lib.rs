@@ -4,7 +4,9 @@
 
 mod bencher;
 mod csv;
+mod explanation;
 mod format;
+mod functions;
 mod github_action;
 mod gobench;
 pub mod header;

@@ -147,6 +147,11 @@ fn record_parts(view: &RecordView, max_bytes: usize) -> Vec<String> {
             .map(|it| escaped(&it)),
     );
     parts.extend(
+        crate::explanation::summary(view)
+            .iter()
+            .map(|it| escaped(it)),
+    );
+    parts.extend(
         alerts
             .iter()
             .map(|alert| format!("**Also:** {}", escaped(alert))),
@@ -186,7 +191,17 @@ fn record_parts(view: &RecordView, max_bytes: usize) -> Vec<String> {
             kernels.hidden_summary(),
             &kernels.table(&kernels.hidden),
         ));
+        for details in crate::explanation::details(view, &kernels) {
+            parts.extend([
+                format!("**{}**", escaped(&details.title)),
+                table(&details.facts),
+            ]);
+            parts.extend(details.source_lines.iter().map(table));
+        }
         parts.push(bullets(kernels.notes()));
+    }
+    if let Some((title, functions)) = crate::functions::table(view) {
+        parts.extend([format!("**{}**", escaped(&title)), table(&functions)]);
     }
     for failure in view.failures() {
         parts.push(fenced(&failure));

@@ -6,7 +6,7 @@ use bench_core::text::printable;
 
 const MAX_COLUMN_WIDTH: usize = 200;
 /// The columns of remarks, which may move to a line of their own.
-const REMARK_COLUMNS: [&str; 3] = ["subject", "what changed", "hardware"];
+const REMARK_COLUMNS: [&str; 4] = ["source", "subject", "what changed", "hardware"];
 /// A first column that is wider than this holds names, which may move to a line of their own.
 const MIN_NAME_WIDTH: usize = 20;
 

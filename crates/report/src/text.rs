@@ -1,20 +1,20 @@
 //! Renders the plain-text report for a terminal or a log. It has a human-readable result block for
 //! each record, followed by the `BENCH_KERNEL` and `BENCH_RESULT` lines that scripts parse.
 
-use crate::headline;
 use crate::kernels::KernelTableView;
 use crate::overview::{MAX_ROWS_SHOWN, MultiMetricOverview};
 use crate::sweep::SweepView;
 use crate::view::{RecordView, RowView};
 use crate::wrap::{FittedLines, TEXT_WIDTH, wrapped};
+use crate::{explanation, functions, headline};
 use crate::{machines, summary};
 use bench_core::model::units::DisplayScale;
 use bench_core::model::{
     BetterDirection, CellLaunches, MetricId, PerCell, RecordStatus, SideId, Verdict,
 };
 use bench_core::stats;
-use bench_core::store::kernel_line;
 use bench_core::store::result_line::{self, MultiMachineLabel};
+use bench_core::store::{function_line, kernel_line};
 use bench_core::text::{and_more, inert_line, printable};
 
 const BLOCK_START: &str = "=================== BENCHMARK RESULT ===================";
@@ -51,10 +51,9 @@ pub fn render(views: &[RecordView]) -> String {
     for view in views {
         let is_one_of_several = (view.is_one_of_several && !view.is_part_of_a_trend)
             || view.measurements.machine.other_machines_in_run > 0;
-        lines.extend(kernel_line::lines(
-            view.record,
-            is_one_of_several.then_some(&view.machine_name),
-        ));
+        let machine = is_one_of_several.then_some(view.machine_name.as_str());
+        lines.extend(kernel_line::lines(view.record, machine));
+        lines.extend(function_line::lines(view.record, machine));
     }
     for view in views {
         let machine_count = views.len().max(
@@ -152,7 +151,10 @@ fn result_block(view: &RecordView) -> Vec<String> {
                 .iter()
                 .flat_map(|it| it.mean_lines()),
         );
+        lines.extend(explanation::summary(view));
         lines.push(String::new());
+    } else {
+        lines.extend(explanation::summary(view));
     }
     if let Some(sweep) = SweepView::of(view) {
         lines.add_as_they_are(sweep.grid().aligned_lines());
@@ -184,7 +186,19 @@ fn result_block(view: &RecordView) -> Vec<String> {
         lines.extend([String::new(), kernels.title().to_owned()]);
         lines.add_as_they_are(kernels.table(&kernels.shown).aligned_lines());
         lines.extend(kernels.hidden_summary());
+        for details in explanation::details(view, &kernels) {
+            lines.extend([String::new(), details.title]);
+            lines.add_as_they_are(details.facts.aligned_lines());
+            if let Some(table) = details.source_lines {
+                lines.push(String::new());
+                lines.add_as_they_are(table.aligned_lines());
+            }
+        }
         lines.extend(kernels.notes().iter().map(|note| format!("note: {note}")));
+    }
+    if let Some((title, table)) = functions::table(view) {
+        lines.extend([String::new(), title]);
+        lines.add_as_they_are(table.aligned_lines());
     }
     let shown_cell = shown.last().map(|result| result.row.cell);
     let alerts = summary::alerts(view, |result| shown_cell == Some(result.row.cell));

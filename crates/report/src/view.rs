@@ -199,6 +199,7 @@ impl<'a> RecordView<'a> {
                     .to_owned(),
             );
         }
+        notes.extend(crate::functions::problem(self));
         if self.measurements.times_kernels() {
             notes.push(
                 "this is the GPU's time for one call of a kernel, not the program's whole speed"

@@ -748,10 +748,21 @@ def offer_to_fork():
             pass
 
 
+def attach_the_profiler():
+    # type: () -> None
+    """Runs `attach_py_spy.py` if bench has asked for that."""
+    folder = os.environ.get("SIDE_PROFILING")
+    if folder and sys.version_info >= (3, 8):
+        names = {"__name__": "attach_py_spy"}  # type: dict[str, Any]
+        exec(compile(read(folder + "/attach.py"), "<bench>", "exec"), names)
+        names["start"](folder)
+
+
 def start():
     # type: () -> None
     if IS_SUPPORTED and not any(type(it).__name__ == "OwnCode" for it in sys.meta_path):
         offer_to_fork()
+        attach_the_profiler()
         arguments = getattr(sys, "argv", [])
         if IS_BUILDING and "--user" in arguments and {"install", "develop"} & set(arguments):
             arguments.remove("--user")

@@ -158,6 +158,8 @@ impl RunProgressReporter {
             ));
         } else if purpose == LaunchPurpose::Trace {
             self.show_unmeasured(&format!("traced run {round}, revision {side}"));
+        } else if purpose == LaunchPurpose::Profile {
+            self.show_unmeasured(&format!("profiled run {round}, revision {side}"));
         } else if (measurements.measured()).any(|it| (it.cell, it.side) == (cell, side)) {
             self.show_unmeasured(&format!("revision {side}: an unmeasured launch"));
         } else {
@@ -207,8 +209,15 @@ fn describe_estimate(interim: ProvisionalResult, measurements: &Measurements) ->
     if measurements.is_a_suite() || has_a_zero() {
         return format!("; about {time_left} left");
     }
+    let row = match measurements.metrics.len() {
+        1 => String::new(),
+        _ => format!(
+            " in `{}`",
+            text::shorten(&measurements.metrics[interim.metric].name, 30)
+        ),
+    };
     format!(
-        "; {} vs A so far {:+.2}% ±{:.2}, about {time_left} left",
+        "; {} vs A{row} so far {:+.2}% ±{:.2}, about {time_left} left",
         interim.side_needing_most_rounds,
         interim.delta_pct,
         interim.interval.precision_pct()

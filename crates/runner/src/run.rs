@@ -91,6 +91,9 @@ pub async fn measure_bundle(
         .findings()
         .into_iter()
         .map(MeasurementUpdate::Finding);
+    let code = launcher.examine_code(&measurements).await;
+    let updates = updates.chain(code.map(MeasurementUpdate::Code));
+    let updates = updates.chain(launcher.take_profile().map(MeasurementUpdate::Profile));
     for update in updates.chain(spoilt.map(failure_of_changed_input)) {
         measurements.apply(update.clone());
         on_event(&measurements, RunEvent::Updated(&update));

@@ -182,6 +182,11 @@ fn validate_request(request: &SearchRequest) -> Result<()> {
     let is_a_history = matches!(request.method, SearchMethod::History { .. });
     let compare_only_options = [
         (
+            "--profile (BENCH_PROFILE)",
+            spec.profile,
+            "profile the commits that the search finds",
+        ),
+        (
             "--vary (BENCH_VARY)",
             !build.vary.is_empty(),
             "pick one value with --set",
@@ -197,7 +202,11 @@ fn validate_request(request: &SearchRequest) -> Result<()> {
             "drop it",
         ),
         (
-            "--kernels (BENCH_KERNELS)",
+            if spec.explain {
+                "--explain (BENCH_EXPLAIN)"
+            } else {
+                "--kernels (BENCH_KERNELS)"
+            },
             spec.kernels && is_a_history,
             "for a kernel's history, use kind = \"kernel\" in the recipe",
         ),

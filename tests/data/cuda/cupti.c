@@ -12,6 +12,7 @@ enum { RECORD = 216 };
 static void (*request)(uint8_t **, size_t *, size_t *);
 static void (*complete)(void *, uint32_t, uint8_t *, size_t, size_t);
 static void (*on_call)(void *, uint32_t, uint32_t, const void *);
+static void (*on_module)(void *, uint32_t, uint32_t, const void *);
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static void *subscribed;
 static uint8_t *buffer;
@@ -36,6 +37,10 @@ int cuptiSubscribe(void **subscriber, void *callback, void *data) {
     return 0;
 }
 int cuptiEnableDomain(uint32_t enable, void *subscriber, int domain) { on_call = subscriber; return 0; }
+int cuptiEnableCallback(uint32_t enable, void *subscriber, int domain, uint32_t id) {
+    if (domain == 3 && id == 6) on_module = subscriber;
+    return 0;
+}
 int cuptiActivityGetNumDroppedRecords(void *context, uint32_t stream, size_t *count) { *count = dropped, dropped = 0; return 0; }
 int cuptiActivityGetNextRecord(uint8_t *start, size_t valid, uint8_t **record) {
     *record = *record ? *record + RECORD : start;
@@ -66,6 +71,13 @@ void stand_in_call(const char *name, unsigned milliseconds) {
     if (milliseconds) usleep(1000 * milliseconds);
     call.has_returned = 1;
     if (on_call) on_call(NULL, 1, 0, &call);
+}
+
+// Reports that a module with this machine code has been loaded.
+void stand_in_module(const char *cubin, size_t bytes) {
+    struct { uint32_t id; size_t bytes; const char *cubin; } module = {1, bytes, cubin};
+    void *resource[] = {NULL, NULL, &module};
+    if (on_module) on_module(NULL, 3, 6, resource);
 }
 
 // Records one kernel launch that took `nanoseconds`. If `name` is NULL, it records a copy of

@@ -7,6 +7,7 @@
 //   sleep:MS    sleeps for that many milliseconds
 //   sync:MS     waits that long for the GPU
 //   load        loads a kernel
+//   cubin:FILE  loads a module with that machine code
 //   sh:COMMAND  runs a shell command, and exits with 1 if it fails
 //   say:TEXT    prints a line
 //   NAME:NANOSECONDS[:CALLS:BLOCKS:THREADS:REGISTERS]
@@ -48,6 +49,12 @@ int main(int count, char **steps) {
             unsigned milliseconds = step[4] ? atoi(step + 5) : 0;
             if (call) call(step[4] ? "cuCtxSynchronize" : "cuModuleLoadData", milliseconds);
             else usleep(1000 * milliseconds);
+        } else if (!strncmp(step, "cubin:", 6)) {
+            static char cubin[1 << 22];
+            void (*load)(const char *, size_t) = of_cupti("stand_in_module");
+            FILE *file = fopen(step + 6, "rb");
+            if (!file) return 1;
+            if (load) load(cubin, fread(cubin, 1, sizeof cubin, file));
         } else if (!strncmp(step, "sh:", 3)) {
             if (system(step + 3)) return 1;
         } else if (!strncmp(step, "say:", 4)) {

@@ -3,7 +3,7 @@
 //! so that a missing result is never overlooked.
 
 use super::row_samples::RowSamples;
-use super::{compare, hardware, kernels, means};
+use super::{compare, functions, hardware, kernels, means};
 use crate::model::{
     Assessment, Comparison, Finding, Measurements, Record, Row, RowOutcome, SideId, SkipReason,
 };
@@ -15,7 +15,10 @@ pub fn assess(measurements: Measurements) -> Record {
     let mut findings = hardware::warnings(&measurements);
     findings.extend(skipped_readings(&measurements));
     let means = means::means(&measurements, &rows);
-    let kernels = kernels::table(&measurements);
+    let (kernels, functions) = (
+        kernels::table(&measurements),
+        functions::table(&measurements),
+    );
     Record {
         measurements,
         assessment: Assessment {
@@ -23,6 +26,7 @@ pub fn assess(measurements: Measurements) -> Record {
             findings,
             means,
             kernels,
+            functions,
         },
     }
 }
@@ -46,6 +50,7 @@ pub fn with_stored_rows(measurements: Measurements, stored: Vec<Row>) -> Record 
         rows,
         findings: Vec::new(),
         kernels: kernels::table(&measurements),
+        functions: functions::table(&measurements),
     };
     Record {
         measurements,

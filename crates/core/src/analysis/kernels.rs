@@ -2,6 +2,7 @@
 //! launch dimensions or signature may differ between the sides, so kernels are first matched up,
 //! and then their times are compared.
 
+use super::kernel_code;
 use crate::model::{
     BetterDirection, CellId, Kernel, KernelId, KernelRow, KernelShape, KernelSummary, KernelTime,
     KernelVerdict, Measurements, PerKernel, RunCompletion, Sample, SideId, Verdict,
@@ -173,7 +174,11 @@ fn match_kernels(
         .collect()
 }
 
-fn pairs(measurements: &Measurements, sides: [&TracedLaunches; 2]) -> Vec<KernelPair> {
+fn pairs(
+    measurements: &Measurements,
+    side: SideId,
+    sides: [&TracedLaunches; 2],
+) -> Vec<KernelPair> {
     let kernel = |id: &KernelId| &measurements.kernels[*id];
     let mut by_name: BTreeMap<&str, [Vec<KernelId>; 2]> = BTreeMap::new();
     for (index, side) in sides.into_iter().enumerate() {
@@ -195,6 +200,16 @@ fn pairs(measurements: &Measurements, sides: [&TracedLaunches; 2]) -> Vec<Kernel
             name: shown.distinct_name(&namesakes),
             kernels: *kernels,
         }));
+    }
+    let unpaired = |index: usize| {
+        let alone = pairs.iter().filter(|it| it.kernels[1 - index].is_none());
+        Vec::from_iter(alone.filter_map(|it| it.kernels[index]))
+    };
+    for [a, b] in kernel_code::renamed(measurements, side, [0, 1].map(unpaired)) {
+        pairs.retain(|it| it.kernels != [None, Some(b)]);
+        for pair in pairs.iter_mut().filter(|it| it.kernels == [Some(a), None]) {
+            pair.kernels[1] = Some(b);
+        }
     }
     pairs
 }
@@ -224,7 +239,7 @@ fn estimate(
 }
 
 fn rows(measurements: &Measurements, side: SideId, sides: [&TracedLaunches; 2]) -> Vec<KernelRow> {
-    let (plan, pairs) = (&measurements.plan, pairs(measurements, sides));
+    let (plan, pairs) = (&measurements.plan, pairs(measurements, side, sides));
     let estimates = Vec::from_iter(
         pairs
             .iter()
@@ -291,6 +306,7 @@ fn rows(measurements: &Measurements, side: SideId, sides: [&TracedLaunches; 2]) 
             interval,
             verdict,
             is_uneven: diverging_mean_interval.is_some(),
+            code: kernel_code::change(measurements, side, pair.kernels),
         }
     };
     let mut rows = Vec::from_iter(pairs.into_iter().zip(estimates).map(row));

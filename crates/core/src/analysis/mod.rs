@@ -5,8 +5,10 @@
 mod assess;
 mod commit_delta;
 mod compare;
+mod functions;
 pub mod gate;
 mod hardware;
+mod kernel_code;
 mod kernels;
 pub mod matches;
 mod means;
@@ -18,3 +20,4 @@ mod usage;
 
 pub use assess::{assess, with_stored_rows};
 pub use commit_delta::commit_delta;
+pub use kernels::table as kernel_table;

@@ -7,6 +7,7 @@ use super::finding::Finding;
 use super::ids::{CellId, MetricId, SideId};
 use super::kernel::KernelRow;
 use super::metric::BetterDirection;
+use super::profile::FunctionRow;
 use super::verdict::{Interval, Verdict};
 
 /// Everything that the analysis concluded from one run's measurements.
@@ -21,6 +22,8 @@ pub struct Assessment {
     /// The per-kernel comparison for the run's last cell. Within each candidate, the kernels with
     /// the largest effect on GPU time come first.
     pub kernels: Vec<KernelRow>,
+    /// The comparison of the host's functions, if the run has profiled them.
+    pub functions: Vec<FunctionRow>,
 }
 
 /// The change of one candidate against the baseline in the geometric mean of a cell's primary

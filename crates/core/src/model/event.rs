@@ -1,7 +1,7 @@
 //! The progress events that the measuring loop emits. They let progress displays and the journal
 //! follow a run without the loop depending on either.
 
-use super::ids::{CellId, SideId};
+use super::ids::{CellId, MetricId, SideId};
 use super::launch::{LaunchPurpose, Round};
 use super::measurements::MeasurementUpdate;
 use super::verdict::Interval;
@@ -32,10 +32,11 @@ pub enum RunEvent<'a> {
     SweepTimeLeft(Duration),
 }
 
-/// The provisional result after a round, for the candidate that needs the most further rounds.
+/// The provisional result after a round, for the candidate and the metric that need the most further rounds.
 #[derive(Debug, Clone, Copy)]
 pub struct ProvisionalResult {
     pub side_needing_most_rounds: SideId,
+    pub metric: MetricId,
     pub delta_pct: f64,
     pub interval: Interval,
     pub time_left: Duration,

@@ -3,6 +3,7 @@
 //! show which kernel is responsible for a change.
 
 use super::ids::{KernelId, SideId};
+use super::kernel_code::CodeChange;
 use super::verdict::{Interval, Verdict};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -80,6 +81,9 @@ pub struct KernelRow {
     /// Whether the mean of all calls changed differently from the typical call. If so, the interval
     /// covers both changes.
     pub is_uneven: bool,
+    /// Whether the kernel's code differs. It is absent if the run did not look at the code.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub code: Option<CodeChange>,
 }
 
 /// One kernel's timings on one side, as medians over that side's launches.
@@ -113,6 +117,11 @@ impl KernelTime {
 }
 
 impl Kernel {
+    /// Whether this is a copy or a fill, which has no code.
+    pub fn is_a_copy(&self) -> bool {
+        self.name.starts_with('(')
+    }
+
     /// Returns the kernel's name with enough detail to distinguish it from the other kernels of
     /// that name. `namesakes` holds all of them, including this one.
     pub fn distinct_name(&self, namesakes: &[&Kernel]) -> String {

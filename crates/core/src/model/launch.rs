@@ -72,6 +72,8 @@ pub enum LaunchPurpose {
     Measure,
     /// The launch records only kernel timings, because tracing slows the program down.
     Trace,
+    /// The launch runs under a sampling profiler, and is not measured.
+    Profile,
 }
 
 /// One launch's value for one metric, in the metric's base unit.

@@ -5,11 +5,13 @@ use super::check::Doubt;
 use super::finding::Finding;
 use super::ids::{CellId, MetricId, PerCell, PerKernel, PerMetric, PerSide, SideId};
 use super::kernel::Kernel;
+use super::kernel_code::CodeFindings;
 use super::launch::{Launch, LaunchPurpose};
 use super::launch_error::LaunchError;
 use super::machine::Machine;
 use super::metric::Metric;
 use super::plan::Plan;
+use super::profile::HostProfile;
 use super::vars::Vars;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -24,6 +26,9 @@ pub struct Measurements {
     pub machine: Machine,
     pub metrics: PerMetric<Metric>,
     pub kernels: PerKernel<Kernel>,
+    /// What is known of the kernels' code, if the run has looked at it.
+    pub code: Option<CodeFindings>,
+    pub profile: Option<HostProfile>,
     pub cells: PerCell<CellState>,
     /// All launches in chronological order, including those that were not measured.
     pub launches: Vec<Launch>,
@@ -121,6 +126,8 @@ pub enum MeasurementUpdate {
     Metric(MetricId, Metric),
     /// Appends these kernels.
     Kernels(Vec<Kernel>),
+    Code(CodeFindings),
+    Profile(HostProfile),
     Cell(CellId, CellState),
     Launch(Launch),
     /// The cell's warm-up proved too short, so its measured launches so far become priming
@@ -156,6 +163,8 @@ impl Measurements {
             machine: Machine::default(),
             metrics: PerMetric::new(),
             kernels: PerKernel::new(),
+            code: None,
+            profile: None,
             launches: Vec::new(),
             failures: Vec::new(),
             findings: Vec::new(),
@@ -173,6 +182,8 @@ impl Measurements {
                 None => self.metrics.push(metric),
             },
             MeasurementUpdate::Kernels(new) => self.kernels.extend(new),
+            MeasurementUpdate::Code(code) => self.code = Some(code),
+            MeasurementUpdate::Profile(profile) => self.profile = Some(profile),
             MeasurementUpdate::Cell(id, state) => self.cells[id] = state,
             MeasurementUpdate::Launch(launch) => {
                 self.seconds = launch.start_s + launch.seconds;

@@ -10,6 +10,7 @@ mod event;
 mod finding;
 mod ids;
 mod kernel;
+mod kernel_code;
 mod launch;
 mod launch_error;
 mod lossless;
@@ -18,6 +19,7 @@ mod manifest;
 mod measurements;
 mod metric;
 mod plan;
+mod profile;
 mod record;
 mod search;
 mod search_goal;
@@ -42,6 +44,10 @@ pub use ids::{
 pub use kernel::{
     Kernel, KernelResources, KernelRow, KernelShape, KernelSummary, KernelTime, KernelVerdict,
 };
+pub use kernel_code::{
+    CodeChange, CodeDigest, CodeFacts, CodeFindings, KernelCode, KernelExplanation, Occupancy,
+    OccupancyLimit, SourceLineChange,
+};
 pub use launch::{GpuReadings, Launch, LaunchPurpose, ReaderCounts, ResourceUsage, Round, Sample};
 pub use launch_error::{LaunchAdvice, LaunchError, LaunchErrorKind};
 pub use machine::{Machine, Rental};
@@ -54,6 +60,7 @@ pub use metric::{BetterDirection, Metric, TimerSource};
 pub use plan::{
     Cell, MeasuredProgram, OrderAndSeed, Plan, ProgramDescription, ResultLineStyle, Side,
 };
+pub use profile::{FunctionRow, HostProfile, ProfiledLaunch};
 pub use record::{Record, RecordStatus};
 pub use search::{
     BrokenCommit, ChangePattern, Commit, CommitFailure, CommitSpan, CommitTimeline, MeasuredCommit,

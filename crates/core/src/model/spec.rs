@@ -40,6 +40,10 @@ pub struct RunSpec {
     pub pin: Option<bool>,
     /// Whether to add traced launches, which time each GPU kernel.
     pub kernels: bool,
+    /// Whether to say how the machine code of the changed kernels differs. It implies `kernels`.
+    pub explain: bool,
+    /// Whether to add launches under a sampling profiler, which time the host's functions.
+    pub profile: bool,
     /// Whether to start launches together and pause each until its turn. It overrides the recipe's
     /// setting.
     pub staged: Option<bool>,
@@ -217,6 +221,8 @@ impl RunSpec {
             accept: [base.accept, self.accept].concat(),
             pin: self.pin.or(base.pin),
             kernels: self.kernels || base.kernels,
+            explain: self.explain || base.explain,
+            profile: self.profile || base.profile,
             staged: self.staged.or(base.staged),
             no_fork: self.no_fork || base.no_fork,
             keep_warm: self.keep_warm.or(base.keep_warm),

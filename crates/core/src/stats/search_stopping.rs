@@ -18,6 +18,14 @@ const DECISIVE_LOG_ODDS: f64 = 5.3;
 const SPLIT_STD_ERROR_SHARE: f64 = 0.125;
 const MIN_ROUNDS_FOR_SPLIT: usize = 3;
 
+/// Whether the change between two commits has the run's own precision, whatever its size.
+pub fn has_full_precision(plan: &Plan, estimate: &RatioEstimate) -> bool {
+    let method = IntervalMethod::for_commit_deltas(plan).for_an_early_stop();
+    method.interval(estimate).is_some_and(|interval| {
+        interval.precision_pct() <= plan.precision_pct || method.is_limited_by_digits(estimate)
+    })
+}
+
 /// Whether the change between two commits has been measured precisely enough for a search.
 /// `largest` is the largest absolute log ratio between any neighbouring sides of the same
 /// comparison.
@@ -26,7 +34,7 @@ pub fn is_precise_enough(plan: &Plan, estimate: &RatioEstimate, largest: f64) ->
     let Some(interval) = method.interval(estimate) else {
         return false;
     };
-    if interval.precision_pct() <= plan.precision_pct || method.is_limited_by_digits(estimate) {
+    if has_full_precision(plan, estimate) {
         return true;
     }
     if plan.spec.schedule.precision_pct().is_some() {

@@ -150,6 +150,8 @@ pub fn update(
             MeasurementUpdate::Cell(CellId(index), cell(new).1)
         }
         Stored::Kernels(new) => MeasurementUpdate::Kernels(new),
+        Stored::Code(new) => MeasurementUpdate::Code(new),
+        Stored::Profile(new) => MeasurementUpdate::Profile(new),
         Stored::Launch(new) if limits.fits_launch(&new) => {
             MeasurementUpdate::Launch(launch(new, LaunchPurpose::Measure))
         }
@@ -210,6 +212,8 @@ fn measurements(file: file::StoredRecord) -> Measurements {
         metrics: file.metrics.into_iter().map(metric).collect(),
         cells: states,
         kernels: file.kernels.into(),
+        code: file.kernel_code,
+        profile: file.profile,
         launches: launches(file.launches, file.traced, file.unmeasured),
         failures: file.failures.into_iter().map(failure).collect(),
         findings: findings(file.typed_warnings, file.warnings),

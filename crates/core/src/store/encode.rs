@@ -55,6 +55,8 @@ pub fn to_json(record: &Record) -> String {
             .collect(),
         kernels: measurements.kernels.raw.clone(),
         kernel_table: record.assessment.kernels.clone(),
+        kernel_code: measurements.code.clone(),
+        profile: measurements.profile.clone(),
         failures: measurements
             .failures
             .iter()
@@ -97,6 +99,8 @@ pub fn update(plan: &Plan, update: &MeasurementUpdate) -> file::StoredMeasuremen
         MeasurementUpdate::Metric(id, new) => Stored::Metric(id.0, metric(new)),
         MeasurementUpdate::Cell(id, state) => Stored::Cell(id.0, cell(&plan.cells[*id], state)),
         MeasurementUpdate::Kernels(new) => Stored::Kernels(new.clone()),
+        MeasurementUpdate::Code(new) => Stored::Code(new.clone()),
+        MeasurementUpdate::Profile(new) => Stored::Profile(new.clone()),
         MeasurementUpdate::Launch(new) if new.purpose == LaunchPurpose::Trace => {
             Stored::Traced(launch(new))
         }
@@ -259,7 +263,7 @@ fn gpu_readings(gpu: &GpuReadings) -> file::StoredGpuReadings {
 fn unmeasured(launch: &Launch) -> Option<file::StoredUnmeasuredLaunch> {
     let purpose = match launch.purpose {
         LaunchPurpose::Verify => file::StoredLaunchPurpose::Verify,
-        LaunchPurpose::Prime => file::StoredLaunchPurpose::Prime,
+        LaunchPurpose::Prime | LaunchPurpose::Profile => file::StoredLaunchPurpose::Prime,
         LaunchPurpose::Measure | LaunchPurpose::Trace => return None,
     };
     Some(file::StoredUnmeasuredLaunch {

@@ -5,8 +5,9 @@
 
 use super::typed::StoredTypedValue;
 use crate::model::{
-    BetterDirection, CellEnding, CellId, Conclusion, FailedLaunch, Finding, Interval, Kernel,
-    KernelRow, KernelTime, MetricId, RecordStatus, SideId, SideOrder, Verdict,
+    BetterDirection, CellEnding, CellId, CodeFindings, Conclusion, FailedLaunch, Finding,
+    HostProfile, Interval, Kernel, KernelRow, KernelTime, MetricId, RecordStatus, SideId,
+    SideOrder, Verdict,
 };
 use indexmap::IndexMap;
 use schemars::JsonSchema;
@@ -64,6 +65,12 @@ pub struct StoredRecord<Launches = Vec<StoredLaunch>, Results = Vec<StoredCompar
     /// The comparison of each GPU kernel in the run's last cell. It is derived from the launches.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub kernel_table: Vec<KernelRow>,
+    /// What was found out about the kernels' code.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kernel_code: Option<CodeFindings>,
+    /// The samples of the host's functions.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub profile: Option<HostProfile>,
     pub failures: Vec<StoredFailure>,
     pub warnings: Vec<String>,
     /// The typed value of each sentence in `warnings`, at the same index.
@@ -424,6 +431,8 @@ pub enum StoredMeasurementUpdate {
     Cell(usize, StoredCell),
     /// Appends these GPU kernels to the record's list.
     Kernels(Vec<Kernel>),
+    Code(CodeFindings),
+    Profile(HostProfile),
     Launch(StoredLaunch),
     Traced(StoredLaunch),
     Unmeasured(StoredUnmeasuredLaunch),

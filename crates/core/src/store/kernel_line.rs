@@ -3,7 +3,7 @@
 
 use super::result_line::push_field;
 use crate::model::units::plain_number;
-use crate::model::{KernelRow, Record, RecordStatus};
+use crate::model::{Interval, KernelRow, Record, RecordStatus};
 use crate::words::FormattedChange;
 
 const MARKER: &str = "BENCH_KERNEL";
@@ -29,15 +29,11 @@ fn line(record: &Record, row: &KernelRow, machine: Option<&str>) -> String {
     let mut field = |name: &str, value: &str| push_field(&mut line, name, value);
     field("name", &row.name);
     sides().for_each(|(side, it)| field(&format!("{side}_value"), &plain_number(it.seconds)));
-    if let Some(delta_pct) = row.delta_pct {
-        let change = FormattedChange::of_kernel(delta_pct, row.interval);
-        field("delta_pct", &change.signed(delta_pct));
-        if let Some(interval) = row.interval {
-            field("ci_low_pct", &change.signed(interval.low_pct));
-            field("ci_high_pct", &change.signed(interval.high_pct));
-        }
-    }
+    change_fields(row.delta_pct, row.interval, &mut field);
     field("verdict", &row.verdict.to_string());
+    if let Some(code) = row.code {
+        field("code", &code.to_string());
+    }
     for (side, summary) in sides() {
         field(&format!("{side}_calls"), &plain_number(summary.calls));
         field(
@@ -59,4 +55,19 @@ fn line(record: &Record, row: &KernelRow, machine: Option<&str>) -> String {
         field("machine", machine);
     }
     line
+}
+
+/// Passes the fields for a change and its interval to `field`, as far as they are known.
+pub(super) fn change_fields(
+    delta_pct: Option<f64>,
+    interval: Option<Interval>,
+    field: &mut impl FnMut(&str, &str),
+) {
+    let Some(delta_pct) = delta_pct else { return };
+    let change = FormattedChange::of_kernel(delta_pct, interval);
+    field("delta_pct", &change.signed(delta_pct));
+    if let Some(interval) = interval {
+        field("ci_low_pct", &change.signed(interval.low_pct));
+        field("ci_high_pct", &change.signed(interval.high_pct));
+    }
 }

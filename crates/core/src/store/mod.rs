@@ -5,6 +5,7 @@
 mod decode;
 mod encode;
 mod format1;
+pub mod function_line;
 pub mod import;
 pub mod journal;
 pub mod journal_log;

@@ -120,6 +120,8 @@ mod tests {
             accept: vec![crate::model::Check::KernelTime],
             pin: Some(false),
             kernels: true,
+            explain: true,
+            profile: true,
             staged: Some(true),
             no_fork: true,
             keep_warm: time(8),

@@ -23,6 +23,8 @@ pub fn redacted_arguments(spec: &RunSpec) -> Vec<String> {
         accept,
         pin,
         kernels,
+        explain,
+        profile,
         staged,
         no_fork,
         // This changes nothing that is measured.
@@ -78,8 +80,11 @@ pub fn redacted_arguments(spec: &RunSpec) -> Vec<String> {
     }
     let switches = [
         pin.map(|pin| if pin { "--pin" } else { "--no-pin" }),
-        kernels.then_some("--kernels"),
+        explain
+            .then_some("--explain")
+            .or(kernels.then_some("--kernels")),
         staged.map(|staged| if staged { "--staged" } else { "--no-staged" }),
+        profile.then_some("--profile"),
         no_fork.then_some("--no-fork"),
         skip_gpu_check.then_some("--skip-gpu-check"),
     ];

@@ -193,6 +193,7 @@ impl SlurmTransport {
         } = &self.request;
         let may_need_a_gpu = labels.needs_a_gpu != Some(false)
             || self.request.spec.kernels
+            || self.request.spec.profile
             || options.gpu_model.is_some();
         options
             .gpus

@@ -39,6 +39,7 @@ impl SearchTask {
         RunSpec {
             search_goal,
             kernels,
+            explain: spec.explain && kernels,
             ..spec
         }
     }

@@ -91,13 +91,16 @@ impl<'r> LaunchEvaluator<'r> {
         let redactor = Redactor::new(setup.recipe, setup.vars);
         let reader: Option<Box<dyn Reader>> = match setup.purpose {
             LaunchPurpose::Verify => None,
+            LaunchPurpose::Profile if setup.recipe.times_kernels() => None,
             LaunchPurpose::Trace => {
                 Some(Box::new(KernelReader::wrapping(reader_kind.reader(setup))))
             }
             _ if setup.recipe.times_kernels() => {
                 Some(Box::new(KernelReader::for_metrics(&setup.recipe.metrics)))
             }
-            LaunchPurpose::Prime | LaunchPurpose::Measure => Some(reader_kind.reader(setup)),
+            LaunchPurpose::Prime | LaunchPurpose::Measure | LaunchPurpose::Profile => {
+                Some(reader_kind.reader(setup))
+            }
         };
         LaunchEvaluator {
             recipe: setup.recipe,

@@ -31,7 +31,7 @@ pub use checks::{OutputChecker, OutputToCompare};
 pub use extract::ParsedReading;
 pub use harness::{HARNESSES, Harness};
 pub use json_documents::MAX_DOCUMENT_BYTES;
-pub use kernels::{GpuTrace, GpuWork, KernelReader};
+pub use kernels::{GpuTrace, GpuWork, KernelReader, names as kernel_names};
 pub use launch_values::{LaunchValues, NamedSample};
 pub use metric_table::MetricTable;
 pub use name_collisions::{NumberRole, look_like_settings, volatile_text};

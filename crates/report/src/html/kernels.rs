@@ -3,6 +3,8 @@
 //! large as its effect on the whole program.
 
 use super::charts::{SIDE_COLOUR_COUNT, legend_mark, percent, svg};
+use super::parts::table;
+use crate::explanation::KernelDetails;
 use crate::kernels::KernelTableView;
 use bench_core::model::{KernelRow, KernelSummary, SideId};
 use bench_core::text::printable;
@@ -56,6 +58,24 @@ pub fn bar_chart(kernels: &KernelTableView) -> Markup {
         p.aside {
             (legend_mark(SideId::A))
             " A's bar is as long as its share of the GPU's time, and the candidate's is drawn to that by its time for one call."
+        }
+    }
+}
+
+/// Shows how one kernel's machine code differs, with the diff of its instructions.
+pub fn machine_code(details: &KernelDetails) -> Markup {
+    html! {
+        h2 { (printable(&details.title)) }
+        (table(&details.facts))
+        @if let Some(lines) = &details.source_lines { (table(lines)) }
+        @if !details.diff.is_empty() {
+            details {
+                summary { "The instructions that differ, without addresses and register numbers" }
+                pre { @for line in details.diff {
+                    @let class = [('-', "removed"), ('+', "added")].into_iter().find(|it| line.starts_with(it.0));
+                    span class=[class.map(|it| it.1)] { (printable(line)) } "\n"
+                } }
+            }
         }
     }
 }

@@ -4,6 +4,7 @@
 
 pub mod change_axis;
 pub mod charts;
+mod flame_graph;
 mod heat_map;
 mod kernels;
 pub mod parts;
@@ -95,6 +96,9 @@ fn headline(view: &RecordView, overview: Option<&MultiMetricOverview>) -> Markup
                 p.lead { (line) }
             }
             p.lead { (printable(&overview.map_or(result.conclusion(), MultiMetricOverview::conclusion))) }
+            @for sentence in crate::explanation::summary(view) {
+                p.lead { (printable(&sentence)) }
+            }
         } @else {
             h1 { (view.status_note().unwrap_or("No result.".into())) }
         }
@@ -149,6 +153,14 @@ fn results(view: &RecordView, overview: Option<&MultiMetricOverview>, index: usi
                 details { summary { (rest) } (table(&kernels.table(&kernels.hidden))) }
             }
             (remarks(&kernels.notes()))
+            @for details in crate::explanation::details(view, &kernels) {
+                (kernels::machine_code(&details))
+            }
+        }
+        @if let Some(((title, functions), profile)) = crate::functions::table(view).zip(view.measurements.profile.as_ref()) {
+            h2 { (printable(&title)) }
+            (table(&functions))
+            @for graph in view.plan.candidates().filter_map(|side| flame_graph::render(profile, side)) { (graph) }
         }
         @for failure in view.failures() {
             (preformatted(&failure))

@@ -169,13 +169,13 @@ fn kernels_section(record: &Record) -> Option<SearchReportSection> {
             .iter_enumerated()
             .map(|(id, it)| format!("{id} is {}", it.short_commit())),
     );
+    let summary = crate::explanation::summary(&views[0]).into_iter();
+    let notes = kernels.hidden_summary().into_iter().chain(kernels.notes());
     Some(SearchReportSection {
         title: Some(format!("{} ({})", kernels.title(), sides.join(", "))),
-        sentences: kernels
-            .hidden_summary()
-            .into_iter()
-            .chain(kernels.notes())
-            .map(|it| ("note", it))
+        sentences: summary
+            .map(|it| ("summary", it))
+            .chain(notes.map(|it| ("note", it)))
             .collect(),
         table: Some(kernels.table(&kernels.shown)),
     })

@@ -31,7 +31,7 @@ pub struct ActiveSides<'a> {
     /// The names of the harness's benchmarks that launches are to run. If this is empty, all of
     /// them run.
     pub row_filter: Vec<String>,
-    /// The purpose of the launches in this cell's rounds: measuring, or tracing kernels.
+    /// The purpose of the launches in this cell's rounds: measuring, tracing kernels or profiling.
     pub purpose: LaunchPurpose,
 }
 
@@ -327,7 +327,9 @@ impl<'a> ActiveSides<'a> {
             purpose,
             ..self.account_for_launch(side, start, session.launcher.now())
         };
-        if outcome.is_ok() && matches!(window_mode, WindowMode::Unmeasured { .. }) {
+        let is_unmeasured = purpose == LaunchPurpose::Profile
+            || matches!(window_mode, WindowMode::Unmeasured { .. });
+        if outcome.is_ok() && is_unmeasured {
             session.change(MeasurementUpdate::Launch(launch));
             return Ok(outcome.ok());
         }
@@ -502,6 +504,11 @@ impl<'a> ActiveSides<'a> {
             .members
             .remove(&side)
             .is_some_and(|member| member.was_measured);
+        if self.purpose == LaunchPurpose::Profile {
+            // The profile itself says what went wrong.
+            self.members.clear();
+            return Ok(());
+        }
         if self.purpose == LaunchPurpose::Trace && error.kind != LaunchErrorKind::WrongOutput {
             let cause = words::launch_error_summary(&error);
             session.warn(Finding::NotTraced { side, cause });

@@ -16,7 +16,8 @@ use super::stopping::{
 use super::traced;
 use super::warmup::WarmupPlan;
 use bench_core::model::{
-    CellEnding, CellId, MeasurementUpdate, MetricId, ProvisionalResult, Round, SideId, Vars,
+    CellEnding, CellId, LaunchPurpose, MeasurementUpdate, MetricId, ProvisionalResult, Round,
+    SideId, Vars,
 };
 use bench_core::stats;
 use std::cell::Cell;
@@ -363,12 +364,14 @@ impl<'a> CellRounds<'a> {
         trial.run(session).await
     }
 
-    /// Runs the extra rounds that time each kernel. Call this after the cell has finished.
-    pub async fn run_traced_rounds(
-        self,
+    /// Runs the extra rounds that time each kernel or function. Call this after the cell has finished.
+    pub async fn run_extra_rounds(
+        &mut self,
         session: &mut MeasurementSession<'_, impl Launcher>,
+        purpose: LaunchPurpose,
     ) -> Result<(), RunInterrupted> {
-        traced::run_rounds(session, self.active_sides, self.warmup_plan.window_mode).await
+        let window_mode = self.warmup_plan.window_mode;
+        traced::run_rounds(session, &mut self.active_sides, purpose, window_mode).await
     }
 
     pub fn finish(&self, session: &mut MeasurementSession<impl Launcher>, ending: CellEnding) {

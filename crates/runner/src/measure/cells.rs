@@ -105,12 +105,10 @@ async fn measure_one_cell(
     }
     let time_left = time_left(session).unwrap_or(DEFAULT_MAX_TIME);
     let cell_rounds = CellRounds::prepare(session, cell, sides, time_left).await?;
-    let is_traced = traced::is_wanted(session) && !session.plan().cells[cell].is_swept();
-    let tracing_time = if is_traced {
-        cell_rounds.round_time() * traced::DEFAULT_TRACED_ROUNDS as u32
-    } else {
-        Duration::ZERO
-    };
+    let mut extra_purposes = traced::wanted_purposes(session);
+    extra_purposes.retain(|_| !session.plan().cells[cell].is_swept());
+    let extra_rounds = traced::DEFAULT_TRACED_ROUNDS * extra_purposes.len();
+    let tracing_time = cell_rounds.round_time() * extra_rounds as u32;
     let limit = session.plan().spec.schedule.max_time();
     let before_tracing = limit.map(|limit| limit - tracing_time.min(limit / RESERVED_TIME_DIVISOR));
     cell_rounds.reserve_retuning_time(session, before_tracing.unwrap_or_default() / 2);
@@ -120,8 +118,8 @@ async fn measure_one_cell(
     for mut cell_rounds in finished {
         let deadline = before_tracing.unwrap_or(session.launcher.now() + DEFAULT_MAX_TIME);
         cell_rounds.retune(session, deadline).await?;
-        if is_traced {
-            cell_rounds.run_traced_rounds(session).await?;
+        for &purpose in &extra_purposes {
+            cell_rounds.run_extra_rounds(session, purpose).await?;
         }
     }
     Ok(())

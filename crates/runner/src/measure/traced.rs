@@ -1,5 +1,5 @@
-//! Runs the extra rounds of `--kernels`, in which the probe times each kernel. They are separate
-//! from the measured rounds, because tracing slows a program down. Their number never depends on
+//! Runs the extra rounds of `--kernels` and `--profile`, which time each kernel or function. They are
+//! separate from the measured rounds, because that slows a program down. Their number never depends on
 //! what they show, so stopping cannot bias the result.
 
 use super::active_sides::ActiveSides;
@@ -23,18 +23,25 @@ const EXTRA_ROUNDS_TIME: Duration = Duration::from_secs(4);
 const SHORT_WARMUP: Duration = Duration::from_secs(1);
 const MIN_TRACED_WINDOW: Duration = Duration::from_millis(300);
 
-/// Returns whether the run needs traced rounds. It does not if its measured launches already time
-/// the kernels.
-pub fn is_wanted<L>(session: &MeasurementSession<L>) -> bool {
-    session.plan().spec.kernels && !session.recipe.times_kernels()
+/// Returns the purposes of the extra rounds that the run needs. It needs no traced ones if its measured
+/// launches already time the kernels.
+pub fn wanted_purposes<L>(session: &MeasurementSession<L>) -> Vec<LaunchPurpose> {
+    let spec = &session.plan().spec;
+    let traces = spec.kernels && !session.recipe.times_kernels();
+    let purposes = [
+        traces.then_some(LaunchPurpose::Trace),
+        spec.profile.then_some(LaunchPurpose::Profile),
+    ];
+    purposes.into_iter().flatten().collect()
 }
 
 pub async fn run_rounds(
     session: &mut MeasurementSession<'_, impl Launcher>,
-    mut active_sides: ActiveSides<'_>,
+    active_sides: &mut ActiveSides<'_>,
+    purpose: LaunchPurpose,
     mut window_mode: WindowMode,
 ) -> Result<(), RunInterrupted> {
-    active_sides.purpose = LaunchPurpose::Trace;
+    active_sides.purpose = purpose;
     active_sides.row_filter.clear();
     if let WindowMode::Fixed { warmup, length } = &mut window_mode {
         if *warmup < SHORT_WARMUP && session.plan().spec.warmup.is_none() {
@@ -65,14 +72,10 @@ pub async fn run_rounds(
         }
         let (round, order) = (rounds_done + 1, side_orders.next_round());
         for (turn, &side) in order.iter().enumerate() {
-            batches
-                .stage_if_needed(
-                    session,
-                    &mut active_sides,
-                    &order[turn..],
-                    round..=round.next_multiple_of(default_rounds),
-                )
-                .await?;
+            if purpose == LaunchPurpose::Trace {
+                let rounds = round..=round.next_multiple_of(default_rounds);
+                (batches.stage_if_needed(session, active_sides, &order[turn..], rounds)).await?;
+            }
             active_sides
                 .launch(session, side, Round(round), window_mode)
                 .await?;

@@ -5,7 +5,7 @@
 use super::benchmark_files;
 use super::builds::DraftBuild;
 use super::command_secrets::CommandSecrets;
-use super::environment::EnvironmentLauncher;
+use super::environment::{self, EnvironmentLauncher};
 use bench_core::text;
 use bench_read::infer::draft_metric::{DraftMetric, toml_string};
 use bench_read::recipe::template;
@@ -58,10 +58,15 @@ impl DraftLaunch {
             0 => "./".to_owned(),
             depth => "../".repeat(depth),
         };
-        let command = match &self.launcher {
+        let mut command = match &self.launcher {
             Some(launcher) => launcher.run_command(build.installs_with_pip(), &to_root),
             None => self.command.clone(),
         };
+        let shared_venv = environment::of_uv(&command, &self.folder, &self.root)
+            .filter(|_| !build.installs_with_pip());
+        if shared_venv.is_some() && !command.iter().any(|it| it == "--no-sync") {
+            command.insert(2, "--no-sync".into());
+        }
         // The sides share a Python environment, and have no copy of it in their trees. Any other path
         // into the checkout becomes relative, so that each side runs its own program.
         let words = command.iter().map(|word| {
@@ -85,6 +90,12 @@ impl DraftLaunch {
         if let Some(subfolder) = subfolder.to_str().filter(|subfolder| !subfolder.is_empty()) {
             lines.push(format!("run_dir = {}", toml_string(subfolder)));
         }
+        lines.extend(shared_venv.map(|it| {
+            let path = toml_string(&template::escape(&it.to_string_lossy()));
+            format!(
+                "env.UV_PROJECT_ENVIRONMENT = {path}  # your packages, with each side's own code"
+            )
+        }));
         lines.extend(self.other_lines.iter().cloned());
         let comment = "not in git, so every side gets your copy";
         lines.extend(list_line("inputs", &self.inputs, comment));

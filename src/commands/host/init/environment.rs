@@ -1,7 +1,8 @@
 //! Recognises a command that runs inside a conda or pixi environment, such as `conda run -n dev
-//! python speed.py`. Each side's build must then run inside that environment too.
+//! python speed.py`. Each side's build must then run inside that environment too. For `uv run`, it finds
+//! the environment that the sides can share.
 
-use bench_core::{regex, text};
+use bench_core::{folders, regex, text};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -124,4 +125,14 @@ fn installs_itself(root: &Path) -> bool {
         let manifest = text::read(&root.join(file), 1 << 20).unwrap_or_default();
         regex!(r#"\bpath *= *["']\./?["']"#).is_match(&manifest)
     })
+}
+
+/// Returns the checkout's virtual environment if `command` is `uv run`. Without it, uv would download and
+/// install all the project's packages again for each side, and after each edit.
+pub fn of_uv(command: &[String], folder: &Path, root: &Path) -> Option<PathBuf> {
+    let is_uv_run = Path::new(command.first()?).ends_with("uv") && command.get(1)? == "run";
+    let mut folders = folder.ancestors().take_while(|it| it.starts_with(root));
+    let project = folders.find(|it| it.join("pyproject.toml").is_file())?;
+    let venv = project.join(folders::env_path("UV_PROJECT_ENVIRONMENT").unwrap_or(".venv".into()));
+    (is_uv_run && venv.join("pyvenv.cfg").is_file()).then_some(venv)
 }

@@ -4,7 +4,7 @@
 
 mod calls;
 mod message;
-mod names;
+pub mod names;
 mod reader;
 mod rows;
 mod work;

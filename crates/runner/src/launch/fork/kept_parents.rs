@@ -94,7 +94,14 @@ impl ParentKey {
     /// recipe or environment is out of date.
     pub(super) fn take_kept_folder(&self) -> Option<LockedParentFolder> {
         let kept = idle_folders(&self.whole).next();
-        idle_folders(&self.project).for_each(|it| _ = it.stop());
+        let outdated = idle_folders(&self.project)
+            .filter(LockedParentFolder::stop)
+            .count();
+        if outdated > 0 && kept.is_none() {
+            tracing::info!(
+                "the recipe or an environment variable has changed, so the Python that was kept warm is replaced"
+            );
+        }
         kept
     }
 }

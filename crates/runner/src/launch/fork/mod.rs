@@ -28,12 +28,14 @@ const HAND_OVER: &str = include_str!("../../../python/fork/hand_over.py");
 
 /// The variables that differ from launch to launch or from shell to shell, and mean nothing to a
 /// module that is being imported. The probe's are read only when the GPU's driver starts.
-const IGNORED_VARIABLES: [&str; 10] = [
+const IGNORED_VARIABLES: [&str; 12] = [
     VARIABLE,
     crate::cleanup::OWNER_VARIABLE,
     "PROBE_ADDRESS",
     "PROBE_TRACES",
     "PROBE_HOLD",
+    crate::kernel_code::FOLDER_VARIABLE,
+    crate::profile::FOLDER_VARIABLE,
     super::probe::CUDA_VARIABLE,
     super::probe::OPENCL_VARIABLE,
     "_",

@@ -154,6 +154,12 @@ impl GpuTelemetry {
             .collect()
     }
 
+    /// Returns the first card's compute capability, such as 90.
+    pub fn capability(&self) -> Option<u32> {
+        let found = self.devices().first()?.cuda_compute_capability().ok()?;
+        u32::try_from(10 * found.major + found.minor).ok()
+    }
+
     pub fn driver_version(&self) -> Option<String> {
         self.nvml.sys_driver_version().ok()
     }

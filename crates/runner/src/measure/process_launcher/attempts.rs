@@ -96,7 +96,7 @@ impl ProcessLauncher<'_> {
     }
 
     /// Runs a launch, and repeats it for as long as the `RetryPolicy` asks.
-    async fn run_with_retries(&mut self, launch: &ResolvedLaunch<'_>) -> LaunchOutcome {
+    pub(super) async fn run_with_retries(&mut self, launch: &ResolvedLaunch<'_>) -> LaunchOutcome {
         let LaunchRequest { cell, side, .. } = launch.request;
         let mut retries = RetryPolicy::new(self.starter.started_concurrently(launch));
         let avoided_tracing = self.starter.policy.avoids_tracing;
@@ -166,7 +166,15 @@ impl ProcessLauncher<'_> {
         }
         match purpose {
             LaunchPurpose::Prime => self.machine_defaults.note_priming(side, &result),
-            LaunchPurpose::Measure => self.machine_defaults.note_measured(side, &result),
+            LaunchPurpose::Measure => {
+                self.machine_defaults.note_measured(side, &result);
+                let busy = result
+                    .usage
+                    .cpu_s
+                    .unwrap_or(0.0)
+                    .max(result.duration.as_secs_f64());
+                self.longest_busy_seconds = self.longest_busy_seconds.max(busy);
+            }
             _ => {}
         }
         if std::mem::take(&mut self.is_next_launch_cold) {

@@ -3,11 +3,12 @@
 
 use crate::bundle::{Bundle, side_folder};
 use crate::isolation::Redirects;
+use crate::kernel_code::{self, CodeFolders};
 use crate::launch::process::ProcessCommand;
 use crate::measure::LaunchRequest;
 use crate::watch::Watch;
 use anyhow::Result;
-use bench_core::model::{SideId, Vars};
+use bench_core::model::{LaunchPurpose, SideId, Vars};
 use bench_read::readers::TunedSettings;
 
 /// A requested launch, together with the command that carries it out.
@@ -31,6 +32,8 @@ pub struct CommandResolver<'a> {
     /// The CPUs to which programs are pinned. It is empty if they are not pinned.
     pub cpus: Vec<usize>,
     pub redirects: Redirects,
+    /// Where traced launches leave their kernels' code, if the run looks at that.
+    pub code_folders: Option<CodeFolders>,
 }
 
 impl CommandResolver<'_> {
@@ -89,6 +92,13 @@ impl CommandResolver<'_> {
             &self.bundle.root.join(side_folder(request.side)),
         )?;
         command.cpus.clone_from(&self.cpus);
+        let is_in_the_table = request.purpose == LaunchPurpose::Trace
+            || (request.purpose == LaunchPurpose::Measure && workload.recipe.times_kernels());
+        if let Some(folders) = self.code_folders.as_ref().filter(|_| is_in_the_table) {
+            let folder = folders.of(request.side);
+            std::fs::create_dir_all(&folder)?;
+            (command.environment).push((kernel_code::FOLDER_VARIABLE.into(), Some(folder.into())));
+        }
         let filter = workload.row_filter_variable(request.row_filter);
         command
             .environment

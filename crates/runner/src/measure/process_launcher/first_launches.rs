@@ -6,7 +6,7 @@ use super::commands::ResolvedLaunch;
 use super::installed_packages::InstalledPackages;
 use super::unused_changes::UsedChanges;
 use crate::bundle::build_site::{BuildSite, SIDE_FOLDER};
-use crate::bundle::python::SidePhase;
+use crate::bundle::python::{HOOK_FOLDER, SidePhase};
 use crate::bundle::{Bundle, CacheWarmth, REDIRECTS_FILE, side_folder};
 use crate::isolation::{
     self, FileUses, IsolationChecker, IsolationVerdict, ObservedSide, OutsideWritesLedger,
@@ -65,6 +65,8 @@ pub struct FirstLaunchWatcher<'a> {
     sides_not_using_build_site: HashSet<SideId>,
     used_changes: UsedChanges<'a>,
     installed_packages: InstalledPackages<'a>,
+    /// Whether a first launch has started Python. Without watching, that goes by the command.
+    pub has_run_python: bool,
 }
 
 fn to_error(violation: &Violation) -> LaunchError {
@@ -90,6 +92,8 @@ impl<'a> FirstLaunchWatcher<'a> {
             sides_not_using_build_site: HashSet::new(),
             used_changes: UsedChanges::in_bundle(bundle),
             installed_packages: InstalledPackages::in_bundle(bundle),
+            has_run_python: bench_core::regex!(r"\b(?:python[\d.]*|pytest)\b")
+                .is_match(bundle.run_command(SideId::A)),
         }
     }
 
@@ -392,6 +396,10 @@ impl<'a> FirstLaunchWatcher<'a> {
                 true => self.sides_not_using_build_site.remove(&side),
                 false => self.sides_not_using_build_site.insert(side),
             };
+            let is_the_hook = |path: &PathBuf| {
+                path.starts_with(HOOK_FOLDER) && path.to_string_lossy().contains("sitecustomize")
+            };
+            self.has_run_python |= launch.uses.own().any(|it| is_the_hook(&it.path));
             self.used_changes.add(side, &launch.uses);
             self.installed_packages.add(side, &launch.uses);
         }

@@ -14,6 +14,7 @@ mod import_follower;
 mod installed_packages;
 mod kept_caches;
 mod machine_defaults;
+mod profiled_launches;
 mod reading_check;
 mod retry;
 mod staged_launches;
@@ -28,6 +29,7 @@ use crate::bundle::build_site::BuildSiteLocks;
 use crate::bundle::settling::SettlingCheck;
 use crate::bundle::{Bundle, CacheWarmth};
 use crate::interrupt::Interrupt;
+use crate::kernel_code::{CodeFolders, Explainer};
 use crate::launch::fork::ForkReport;
 use crate::launch::gpu::telemetry::GpuTelemetry;
 use crate::launch::probe::PausePoint;
@@ -35,8 +37,8 @@ use crate::launch::process::ProcessCommand;
 use crate::watch::FileStamp;
 use bench_core::exit::Interrupted;
 use bench_core::model::{
-    CellId, Evidence, Finding, LaunchAdvice, LaunchError, LaunchPurpose, Machine, Plan, SideId,
-    Vars,
+    CellId, CodeFindings, Evidence, Finding, LaunchAdvice, LaunchError, LaunchPurpose, Machine,
+    Measurements, Plan, SideId, Vars,
 };
 use bench_read::output::LaunchResult;
 use bench_read::readers::TunedSettings;
@@ -47,6 +49,7 @@ use forking::Forking;
 use import_follower::ImportFollower;
 use kept_caches::KeptCaches;
 use machine_defaults::MachineDefaults;
+use profiled_launches::Profiling;
 use staging_policy::StagingPolicy;
 use starter::LaunchStarter;
 use std::collections::HashSet;
@@ -63,6 +66,9 @@ pub struct ProcessLauncher<'a> {
     /// What the parent has said about the latest forked launch, until that is judged.
     fork_report: Option<anyhow::Result<ForkReport>>,
     machine_defaults: MachineDefaults,
+    profiling: Profiling,
+    /// The most CPU time or wall time that a measured launch has taken.
+    longest_busy_seconds: f64,
     /// Whether what a side's `verify` command did was forgotten with a spoilt first launch.
     has_discarded_a_watch: bool,
     is_next_launch_cold: bool,
@@ -99,12 +105,17 @@ impl<'a> ProcessLauncher<'a> {
                 run_vars: &plan.spec.vars,
                 cpus,
                 redirects: first_launches.saved_redirects(),
+                code_folders: (plan.spec.kernels)
+                    .then(|| CodeFolders::new().ok())
+                    .flatten(),
             },
             executor: LaunchExecutor::new(workload, &plan.spec, telemetry),
             first_launches,
             forking: Forking::new(bundle, plan),
             fork_report: None,
             machine_defaults: MachineDefaults::default(),
+            profiling: Profiling::default(),
+            longest_busy_seconds: 0.0,
             has_discarded_a_watch: false,
             is_next_launch_cold: false,
             sides_without_picks: HashSet::new(),
@@ -133,6 +144,30 @@ impl<'a> ProcessLauncher<'a> {
         for check in self.settling.replace(Vec::new()).into_iter().flatten() {
             check.finish(&self.commands.bundle.workload.recipe);
         }
+    }
+
+    /// Returns digests of the code of the kernels that were traced, and what `--explain` asks for.
+    pub async fn examine_code(&self, measurements: &Measurements) -> Option<CodeFindings> {
+        let folders = self.commands.code_folders.as_ref()?;
+        let loaded = folders.read(measurements);
+        let mut findings = loaded.digests();
+        if self.plan.spec.explain {
+            let explainer = Explainer {
+                measurements: &Measurements {
+                    code: Some(findings.clone()),
+                    ..measurements.clone()
+                },
+                folders,
+                loaded: &loaded,
+                bundle_root: self.root(),
+                capability: (self.executor.telemetry.as_ref()).and_then(GpuTelemetry::capability),
+            };
+            let explained = self
+                .interrupt
+                .run_or_cancel(async { Ok(explainer.explain().await) });
+            findings.explanations = explained.await.ok();
+        }
+        Some(findings)
     }
 
     /// Returns the notes on how the sides were started and kept apart, for the run's record.
@@ -232,6 +267,9 @@ impl Launcher for ProcessLauncher<'_> {
     }
 
     async fn launch(&mut self, request: LaunchRequest<'_>) -> Result<LaunchResult, LaunchError> {
+        if request.purpose == LaunchPurpose::Profile {
+            return self.run_profiled(request).await;
+        }
         let settings = self.commands.settings(request);
         self.is_next_launch_cold = request.purpose == LaunchPurpose::Prime
             && self.cache_warmth.is_cold(request.side, &settings);

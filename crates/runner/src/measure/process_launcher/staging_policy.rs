@@ -67,8 +67,11 @@ impl<'a> StagingPolicy<'a> {
 
     /// Returns whether the launch is of no use unless it is traced.
     pub fn needs_tracing(&self, purpose: LaunchPurpose) -> bool {
-        purpose == LaunchPurpose::Trace
-            || (purpose != LaunchPurpose::Verify && self.recipe.times_kernels())
+        match purpose {
+            LaunchPurpose::Trace => true,
+            LaunchPurpose::Prime | LaunchPurpose::Measure => self.recipe.times_kernels(),
+            LaunchPurpose::Verify | LaunchPurpose::Profile => false,
+        }
     }
 
     pub fn traces_kernels(&self, request: &LaunchRequest) -> bool {
@@ -106,7 +109,9 @@ impl<'a> StagingPolicy<'a> {
 
     /// Returns whether a launch for `purpose` must be paused before its turn even if it starts alone.
     pub fn pauses(&self, purpose: LaunchPurpose) -> bool {
-        self.plan.is_staged || (self.stages_by_default() && purpose != LaunchPurpose::Prime)
+        let is_staged =
+            self.plan.is_staged || (self.stages_by_default() && purpose != LaunchPurpose::Prime);
+        is_staged && purpose != LaunchPurpose::Profile
     }
 
     /// Returns how many of the first `requests` to start together and where to pause them, or

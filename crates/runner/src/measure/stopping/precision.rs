@@ -67,9 +67,14 @@ impl StoppingRule for PrecisionRule {
         let forecast_for = |side: &SideId| {
             let rows = self.current_rows(*side, progress);
             let needed = forecast::rounds_needed(&rows, progress)?;
-            Some((needed.max(min_rounds(progress)), rows.into_iter().next()?))
+            let alone =
+                |row: &InterimRow| forecast::rounds_needed(std::slice::from_ref(row), progress);
+            Some((
+                needed.max(min_rounds(progress)),
+                rows.into_iter().rev().max_by_key(alone)?,
+            ))
         };
-        let (needed, first_row) = progress
+        let (needed, slowest_row) = progress
             .candidates
             .iter()
             .rev()
@@ -77,11 +82,12 @@ impl StoppingRule for PrecisionRule {
             .max_by_key(|(needed, _)| *needed)?;
         let rounds_left = needed.saturating_sub(progress.rounds).max(1);
         Some(ProvisionalResult {
-            side_needing_most_rounds: first_row.side,
-            delta_pct: stats::log_ratio_to_pct(first_row.estimate.log_ratio),
+            side_needing_most_rounds: slowest_row.side,
+            metric: slowest_row.metric,
+            delta_pct: stats::log_ratio_to_pct(slowest_row.estimate.log_ratio),
             interval: IntervalMethod::of(progress.measurements)
                 .without_suite_correction()
-                .interval(&first_row.estimate)?,
+                .interval(&slowest_row.estimate)?,
             time_left: progress
                 .mean_round_time
                 .saturating_mul(rounds_left as u32)

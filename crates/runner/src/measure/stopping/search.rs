@@ -63,7 +63,8 @@ impl StoppingRule for SearchStepStoppingRule {
         }
     }
 
-    /// A commit is finished once its changes against both of its neighbours are known.
+    /// A commit is finished once its changes against both of its neighbours have the full precision.
+    /// Looser ones would hide a small step beside a large one.
     fn finished_sides(&self, progress: &CellProgress) -> Option<BTreeSet<SideId>> {
         let measurements = progress.measurements;
         let is_a_survey = self.goal.question == SearchQuestion::ConsecutiveChanges;
@@ -71,7 +72,11 @@ impl StoppingRule for SearchStepStoppingRule {
         if !is_a_survey || measurements.plan.order() != SideOrder::Shuffled {
             return None;
         }
-        let open = open_changes(self.goal.find_metric(&measurements.metrics)?, progress)?;
+        let changes = changes_to_review(self.goal.find_metric(&measurements.metrics)?, progress)?;
+        let open = changes.iter().filter(|(_, it)| {
+            !search_stopping::has_full_precision(&measurements.plan, &it.estimate)
+        });
+        let open = BTreeSet::from_iter(open.map(|(side, _)| *side));
         let is_needed = |side: &SideId| open.contains(side) || open.contains(&SideId(side.0 + 1));
         let sides = measurements.plan.sides.keys();
         (!open.is_empty()).then(|| sides.filter(|it| !is_needed(it)).collect())
@@ -114,14 +119,28 @@ fn is_answered(question: SearchQuestion, metric: MetricId, progress: &CellProgre
                 || trimmed.is_some_and(|it| search_stopping::can_choose_half(&it, change, 0.0))
         }),
         SearchQuestion::ConsecutiveChanges => {
-            open_changes(metric, progress).is_some_and(|it| it.is_empty())
+            let Some(changes) = changes_to_review(metric, progress) else {
+                return false;
+            };
+            let sizes = changes.iter().map(|(_, it)| it.estimate.log_ratio.abs());
+            let largest = sizes.fold(0.0, f64::max);
+            let is_precise = |estimate: RatioEstimate| {
+                search_stopping::is_precise_enough(plan, &estimate, largest)
+            };
+            changes.iter().all(|(_, it)| {
+                is_precise(it.estimate)
+                    || stats::estimate_without_outliers(plan, &it.observations, &it.estimate)
+                        .is_some_and(is_precise)
+            })
         }
     }
 }
 
-/// Returns the sides whose change against the side before is not yet known well enough, or `None` if
-/// this is no round after which to look.
-fn open_changes(metric: MetricId, progress: &CellProgress) -> Option<BTreeSet<SideId>> {
+/// Returns each side's change against the side before, or `None` if this is no round after which to look.
+fn changes_to_review(
+    metric: MetricId,
+    progress: &CellProgress,
+) -> Option<Vec<(SideId, AdjacentSidesEstimate)>> {
     let (measurements, rounds) = (progress.measurements, progress.rounds);
     if rounds == 0 || !is_a_checkpoint(rounds) {
         return None;
@@ -131,21 +150,14 @@ fn open_changes(metric: MetricId, progress: &CellProgress) -> Option<BTreeSet<Si
         let change = AdjacentSidesEstimate::against_previous(side, measurements, metric)?;
         Some((side, change))
     }));
-    let estimates = || changes.iter().map(|(_, it)| &it.estimate);
-    if rounds < stats::min_rounds(plan.order())
-        && !(progress.may_stop_early && estimates().any(|it| is_beyond_margin(measurements, it)))
-    {
-        return None;
-    }
-    let largest = estimates().map(|it| it.log_ratio.abs()).fold(0.0, f64::max);
-    let is_precise =
-        |estimate: RatioEstimate| search_stopping::is_precise_enough(plan, &estimate, largest);
-    let open = changes.iter().filter(|(_, it)| {
-        !is_precise(it.estimate)
-            && !stats::estimate_without_outliers(plan, &it.observations, &it.estimate)
-                .is_some_and(is_precise)
-    });
-    Some(open.map(|(side, _)| *side).collect())
+    let has_a_change = || {
+        changes
+            .iter()
+            .any(|(_, it)| is_beyond_margin(measurements, &it.estimate))
+    };
+    let are_enough =
+        rounds >= stats::min_rounds(plan.order()) || (progress.may_stop_early && has_a_change());
+    are_enough.then_some(changes)
 }
 
 /// The estimated change in one metric between a side and the side just before it, with the

@@ -1,0 +1,280 @@
+//! Puts what `--explain` has found into words: a summary that leads the report, and the details of each
+//! explained kernel. It states only what was measured, and leaves the causes to the reader.
+
+use crate::kernels::KernelTableView;
+use crate::table::ReportTable;
+use crate::view::RecordView;
+use bench_core::model::{
+    CodeChange, CodeFacts, KernelExplanation, KernelRow, KernelSummary, KernelVerdict, Occupancy,
+    RecordStatus,
+};
+use bench_core::regex;
+use bench_core::words::FormattedChange;
+use std::collections::BTreeSet;
+
+/// A change gets a sentence in the summary if it has this share of all changes in the GPU's time.
+const MIN_SUMMARY_SHARE: f64 = 0.1;
+const MAX_SENTENCES: usize = 3;
+const MAX_NAMES: usize = 3;
+const MAX_KINDS_SHOWN: usize = 6;
+
+/// How one kernel's machine code differs, ready to be laid out.
+pub struct KernelDetails<'a> {
+    pub title: String,
+    pub facts: ReportTable,
+    pub source_lines: Option<ReportTable>,
+    pub diff: &'a [String],
+}
+
+fn explanation_of<'a>(view: &'a RecordView, row: &KernelRow) -> Option<&'a KernelExplanation> {
+    (view.measurements.code.as_ref()?).explanation(row.side, row.b?.kernel)
+}
+
+fn was_asked_for(view: &RecordView) -> bool {
+    let code = view.measurements.code.as_ref();
+    code.is_some_and(|it| it.explanations.is_some())
+        && view.record.status() == RecordStatus::Complete
+}
+
+/// Returns the sentences that lead the report of a run with `--explain` or `--profile`.
+pub fn summary(view: &RecordView) -> Vec<String> {
+    let mut parts = [summary_of_kernels(view), crate::functions::summary(view)];
+    let mut rows = view.record.assessment.kernels.iter();
+    if !rows.any(|it| it.exceeds_margin(view.plan.margin_pct)) {
+        parts.reverse();
+    }
+    parts.concat()
+}
+
+fn summary_of_kernels(view: &RecordView) -> Vec<String> {
+    let Some(table) = KernelTableView::of(view).filter(|_| was_asked_for(view)) else {
+        return Vec::new();
+    };
+    let by_side = (view.record.assessment.kernels).chunk_by(|one, next| one.side == next.side);
+    by_side
+        .flat_map(|rows| summary_of_side(view, &table, rows))
+        .collect()
+}
+
+fn summary_of_side(view: &RecordView, table: &KernelTableView, rows: &[KernelRow]) -> Vec<String> {
+    // A loop that runs for a set time turns more often on the faster side. The heaviest kernel that
+    // both sides run tells how much more often.
+    let shared = rows.iter().filter_map(|it| it.a.zip(it.b));
+    let heaviest = shared.max_by(|one, other| one.0.share_pct.total_cmp(&other.0.share_pct));
+    let turns = heaviest.map_or(1.0, |(a, b)| b.calls / a.calls);
+    let total = |it: Option<KernelSummary>| it.map_or(0.0, |it| it.seconds * it.calls);
+    let effect = |row: &KernelRow| total(row.b) / turns - total(row.a);
+
+    let margin_pct = view.plan.margin_pct;
+    let changed = rows.iter().filter(|it| it.exceeds_margin(margin_pct));
+    let (paired, alone): (Vec<_>, Vec<_>) = changed.partition(|it| it.delta_pct.is_some());
+    let replaced: f64 = alone.iter().map(|it| effect(it)).sum();
+    let all = paired.iter().map(|it| effect(it).abs()).sum::<f64>() + replaced.abs();
+    let share = |effect: f64| effect.abs() / all.max(f64::MIN_POSITIVE);
+
+    let mut sentences = Vec::from_iter(paired.iter().map(|row| {
+        let share = share(effect(row));
+        (share, on_one_kernel(view, table, row, share))
+    }));
+    sentences.retain(|(share, _)| *share >= MIN_SUMMARY_SHARE);
+    // Kernels that replace each other are worth a sentence even if their times cancel out.
+    let is_heavy = |it: &&KernelRow| it.share_pct() >= 100.0 * MIN_SUMMARY_SHARE;
+    if share(replaced) >= MIN_SUMMARY_SHARE || alone.iter().any(is_heavy) {
+        let share = share(replaced);
+        sentences.push((share, on_replaced_kernels(table, &alone, share)));
+    }
+    sentences.sort_by(|one, other| other.0.total_cmp(&one.0));
+    let mut sentences = Vec::from_iter(sentences.into_iter().take(MAX_SENTENCES).map(|it| it.1));
+    let side = rows[0].side;
+    if sentences.is_empty() {
+        sentences.push(format!(
+            "No kernel's time is shown to differ by over {margin_pct}% in {side}."
+        ));
+    }
+    let mut kernels = rows.iter().filter(|it| !table.is_a_copy(it));
+    if kernels.all(|it| it.code == Some(CodeChange::Same)) {
+        sentences.push(format!("No kernel's code has changed in {side}."));
+    }
+    sentences
+}
+
+fn share_in_words(share: f64) -> String {
+    format!("{:.0}% of all changes in the GPU's time", 100.0 * share)
+}
+
+fn on_one_kernel(
+    view: &RecordView,
+    table: &KernelTableView,
+    row: &KernelRow,
+    share: f64,
+) -> String {
+    let size = FormattedChange::of_kernel(row.delta_pct.unwrap_or_default(), row.interval).size();
+    let (name, verdict, share) = (table.short_name(row), row.verdict, share_in_words(share));
+    let mut sentence = format!("`{name}` is {verdict} by {size} a call, which is {share}.");
+    match (explanation_of(view, row), row.code) {
+        (Some(explanation), _) => {
+            let [a, b] = &explanation.facts;
+            let mut facts = vec![format!(
+                "its instructions went from {} to {}",
+                a.instructions, b.instructions
+            )];
+            match a.spills().zip(b.spills()).filter(|(a, b)| a != b) {
+                Some((a, 0)) => facts.push(format!("its {a} spills to local memory are gone")),
+                Some((0, b)) => facts.insert(0, format!("it now has {b} spills to local memory")),
+                Some((a, b)) => {
+                    facts.push(format!("its spills to local memory went from {a} to {b}"))
+                }
+                None => {}
+            }
+            let occupancy = a.occupancy.zip(b.occupancy).filter(|(a, b)| a.pct != b.pct);
+            facts.extend(
+                occupancy.map(|(a, b)| format!("its occupancy went from {}% to {}%", a.pct, b.pct)),
+            );
+            sentence += &format!(" Its code has changed: {}.", listed(facts));
+            if let Some(line) = explanation.lines.first() {
+                sentence += &format!(
+                    " The line that changed most is {}:{}.",
+                    line.file, line.number
+                );
+            }
+        }
+        (None, Some(CodeChange::Changed)) => sentence += " Its code has changed.",
+        (None, Some(CodeChange::Same)) => sentence += " Its code is the same.",
+        _ => {}
+    }
+    sentence
+}
+
+fn on_replaced_kernels(table: &KernelTableView, rows: &[&KernelRow], share: f64) -> String {
+    let names = |verdict| {
+        let rows = Vec::from_iter(rows.iter().filter(|it| it.verdict == verdict));
+        let names = rows
+            .iter()
+            .take(MAX_NAMES)
+            .map(|it| format!("`{}`", table.short_name(it)));
+        let more = (rows.len() > MAX_NAMES).then(|| format!("{} more", rows.len() - MAX_NAMES));
+        Some(listed(names.chain(more).collect())).filter(|it| !it.is_empty())
+    };
+    let what = match [KernelVerdict::Removed, KernelVerdict::Added].map(names) {
+        [Some(old), Some(new)] => format!("runs {new} in place of {old}"),
+        [Some(old), None] => format!("no longer runs {old}"),
+        [None, new] => format!("also runs {}", new.unwrap_or_default()),
+    };
+    format!(
+        "{} {what}, which is {}.",
+        rows[0].side,
+        share_in_words(share)
+    )
+}
+
+fn listed(mut items: Vec<String>) -> String {
+    let last = items.pop().unwrap_or_default();
+    match items.len() {
+        0 => last,
+        _ => format!("{} and {last}", items.join(", ")),
+    }
+}
+
+/// Returns the details of each kernel that was explained.
+pub fn details<'a>(view: &'a RecordView, table: &KernelTableView) -> Vec<KernelDetails<'a>> {
+    let of_row = |row: &KernelRow| {
+        let explanation = explanation_of(view, row)?;
+        let mut source_lines = ReportTable::with_header(["line", "instructions", "source"]);
+        for line in &explanation.lines {
+            let [a, b] = line.instructions;
+            let place = format!("{}:{}", line.file, line.number);
+            source_lines.push([place, format!("{a} → {b}"), line.text.clone()]);
+        }
+        Some(KernelDetails {
+            title: format!("The machine code of {}", table.short_name(row)),
+            facts: facts_table(&explanation.facts, table, row),
+            source_lines: Some(source_lines).filter(|it| !it.rows.is_empty()),
+            diff: &explanation.diff,
+        })
+    };
+    view.record
+        .assessment
+        .kernels
+        .iter()
+        .filter_map(of_row)
+        .collect()
+}
+
+fn facts_table(facts: &[CodeFacts; 2], table: &KernelTableView, row: &KernelRow) -> ReportTable {
+    let mut rows = ReportTable::with_header(["", "A", "candidate"]);
+    let mut add = |name: &str, values: [Option<String>; 2]| {
+        if let [Some(a), Some(b)] = values {
+            rows.push([name.to_owned(), a, b]);
+        }
+    };
+    let numbers = |values: [Option<u64>; 2]| values.map(|it| Some(it?.to_string()));
+    let each = |count: &dyn Fn(&CodeFacts) -> Option<u64>| facts.each_ref().map(count);
+    add("instructions", numbers(each(&|it| Some(it.instructions))));
+    add(
+        "spills (local loads and stores)",
+        numbers(each(&CodeFacts::spills)),
+    );
+    for (name, kinds) in [
+        ("tensor-core instructions", regex!(r"^\w*MMA\b")),
+        ("64-bit floating point", regex!(r"^D(?:ADD|MUL|FMA|SETP)$")),
+        (
+            "32-bit floating point",
+            regex!(r"^(?:F(?:ADD|MUL|FMA|SETP?|MNMX|SEL)(?:2|3|32I)?|MUFU)$"),
+        ),
+        (
+            "16-bit floating point",
+            regex!(r"^H(?:ADD|MUL|FMA|SETP?|MNMX)2(?:_32I)?$"),
+        ),
+    ] {
+        let counts = each(&|it| it.count(|kind| kinds.is_match(kind)));
+        add(
+            name,
+            numbers(counts.map(|it| it.filter(|_| counts != [Some(0); 2]))),
+        );
+    }
+    let of_kind =
+        |kind: &str| each(&|it| it.count(|other| other == kind)).map(Option::unwrap_or_default);
+    let mut kinds = Vec::from_iter(BTreeSet::from_iter(
+        facts.iter().flat_map(|it| it.by_kind.keys()),
+    ));
+    kinds.retain(|it| *it != "NOP" && of_kind(it)[0] != of_kind(it)[1]);
+    kinds.sort_by_key(|it| std::cmp::Reverse(of_kind(it)[0].abs_diff(of_kind(it)[1])));
+    for kind in kinds.into_iter().take(MAX_KINDS_SHOWN) {
+        add(kind, numbers(of_kind(kind).map(Some)));
+    }
+    let resources = [row.a, row.b].map(|it| table.kernel(it?).resources);
+    add(
+        "registers",
+        numbers(resources.map(|it| Some(it?.registers))),
+    );
+    add(
+        "shared memory, in bytes",
+        numbers(resources.map(|it| Some(it?.shared_bytes))),
+    );
+    let in_words = |it: Occupancy| match it.pct < 100.0 {
+        true => format!("{}%, limited by {}", it.pct, it.limit),
+        false => "100%".to_owned(),
+    };
+    add(
+        "occupancy",
+        facts.each_ref().map(|it| it.occupancy.map(in_words)),
+    );
+    rows
+}
+
+/// Says what would let `--explain` tell more.
+pub fn advice(view: &RecordView) -> Option<&'static str> {
+    let explanations = view.measurements.code.as_ref()?.explanations.as_ref()?;
+    if explanations.iter().any(|it| it.facts[0].by_kind.is_empty()) {
+        Some(
+            "to see the kinds of instructions and their lines, put the CUDA toolkit's nvdisasm on PATH",
+        )
+    } else if explanations
+        .iter()
+        .any(|it| it.lines.is_empty() && it.facts[0].instructions != it.facts[1].instructions)
+    {
+        Some("to see which lines of source the instructions come from, compile with -lineinfo")
+    } else {
+        None
+    }
+}
