@@ -18,6 +18,8 @@ const MIN_TRACED_ROUNDS: usize = 2;
 const MAX_TRACED_ROUNDS: usize = 12;
 /// Traced rounds go on beyond the default number until they have taken this long.
 const EXTRA_ROUNDS_TIME: Duration = Duration::from_secs(4);
+/// The same for profiled rounds, since a function's time is far noisier than a kernel's.
+const EXTRA_PROFILED_ROUNDS_TIME: Duration = Duration::from_secs(15);
 /// A warm-up shorter than this mostly lets the program's own running average fill up, rather than
 /// the GPU warm up. Kernel times do not need that, so traced launches halve such a warm-up.
 const SHORT_WARMUP: Duration = Duration::from_secs(1);
@@ -57,15 +59,19 @@ pub async fn run_rounds(
         ),
         Schedule::Adaptive { .. } => (DEFAULT_TRACED_ROUNDS, MAX_TRACED_ROUNDS),
     };
+    let (min_rounds, extra_time) = match purpose {
+        LaunchPurpose::Profile => (default_rounds, EXTRA_PROFILED_ROUNDS_TIME),
+        _ => (MIN_TRACED_ROUNDS, EXTRA_ROUNDS_TIME),
+    };
     let mut side_orders = SideOrderGenerator::new(session.plan(), active_sides.cell);
     let mut batches = StagingBatches::default();
     let began = session.launcher.now();
     for rounds_done in 0..max_rounds {
         let now = session.launcher.now();
-        let is_late = rounds_done >= MIN_TRACED_ROUNDS
-            && schedule.max_time().is_some_and(|limit| now > limit);
+        let is_late =
+            rounds_done >= min_rounds && schedule.max_time().is_some_and(|limit| now > limit);
         if is_late
-            || (rounds_done >= default_rounds && now - began > EXTRA_ROUNDS_TIME)
+            || (rounds_done >= default_rounds && now - began > extra_time)
             || !active_sides.is_worth_measuring(session)
         {
             break;
