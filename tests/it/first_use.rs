@@ -61,7 +61,6 @@ fn with_cmake_init_keeps_the_users_options_and_builds_one_target() {
         ("CMakeLists.txt", lists),
         ("quick.c", PROGRAM),
         ("broken.c", "?"),
-        (".gitignore", "out"),
     ]);
     shell(
         &project,
@@ -168,6 +167,15 @@ fn progress_that_is_overwritten_is_not_read_as_rows() {
         Vec::from_iter(changes.iter().map(|(name, it)| format!("{name} {it}"))),
         ["speed/7#bar +0.0", "speed/7#foo +50.0"]
     );
+}
+
+#[test]
+fn a_label_is_joined_to_a_figure_that_follows_backspaces() {
+    let rows = r"printf '%s | wait\b\b\b\b%s s | ok\n' pack 0.25 send 0.50";
+    let project = committed(&[("prog", &script(rows))]);
+    (project.run("init -- ./prog"))
+        .says("time/pack: 250.0 ms")
+        .says("time/send: 500.0 ms");
 }
 
 #[test]

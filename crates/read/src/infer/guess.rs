@@ -63,10 +63,10 @@ pub fn guess(transcript: &CommandTranscript) -> MetricGuess {
                 (best, lines_of_the_choice) = (Some(group), lines_read.len());
                 guess.reading_count = group.readings.len();
                 guess.min_max_if_far_apart = wide_range(group, &metric, transcript);
+                let reduce = metric.reduce;
+                let others = other_speeds_on_line(group, &groups, transcript).into_iter();
                 guess.metrics.push(metric);
-                guess
-                    .metrics
-                    .extend(other_speeds_on_line(group, &groups, transcript));
+                (guess.metrics).extend(others.map(|it| DraftMetric { reduce, ..it }));
             }
             Some(best) if group.main_result_score + CLOSE_SCORE_GAP < best.main_result_score => {
                 break;
@@ -458,6 +458,21 @@ mod tests {
         };
         assert_eq!(rows("size 1024: 5.5 MB/s\nsize 2048: 5.6 MB/s"), 2);
         assert_eq!(rows("run 1: 5.5 MB/s\nrun 2: 5.6 MB/s"), 1);
+    }
+
+    #[test]
+    fn the_rows_between_bars_are_read_and_nothing_around_them() {
+        let rows = |output| {
+            let transcript = transcript(output);
+            let guess = guess(&transcript);
+            assert!(!guess.is_unsure);
+            transcript.rows_read_by(&guess.metrics[0]).unwrap()
+        };
+        let tests = "timer (resolution: 1.0ns)\n│ pack │ 4.5µs │ 1.7% │ 0.20s │\n\
+                     │ send │ 6.5µs │ 1.9% │ 0.20s │\n=== 2 passed, 3 deselected in 1.49s ===";
+        assert_eq!(rows(tests), ["time/pack", "time/send"]);
+        let remarks = "pack | 0.25 s | baseline\nsend | 0.50 s | 50.0%\nwait | 1.00 s | 25.0%";
+        assert_eq!(rows(remarks), ["time/pack", "time/send", "time/wait"]);
     }
 
     #[test]

@@ -140,10 +140,12 @@ impl SameLabelReadings {
             |load(ed|ing)?|init\w*|set\x20?up|start\w*|ready|compil\w+|build|warm\w*|dataset|bitrate|transfer|limit|target|interval
             |network|sys|system|user)\b"
         );
-        let is_a_rating =
-            regex!(r"(?i)\b(theoretical|nominal|rated|expected)\b").is_match(&nearest_label);
-        let is_a_detail =
-            detail_words.is_match(&nearest_label) || reading.kind.base_unit == "bit/s";
+        let is_a_rating = regex!(r"(?i)\b(theoretical|nominal|rated|expected|resolution)\b")
+            .is_match(&nearest_label);
+        let ends_a_test_run = regex!(r"\b(passed|skipped|deselected)\b.* in\W*$").is_match(&label);
+        let is_a_detail = detail_words.is_match(&nearest_label)
+            || reading.kind.base_unit == "bit/s"
+            || ends_a_test_run;
         // A program that runs for a configured duration reports about that duration however fast it
         // is, so such a time is not a result.
         let matches_configured_duration = |reading: &FoundReading| {
@@ -193,16 +195,25 @@ impl SameLabelReadings {
     }
 
     /// Returns whether the two groups' lines differ only in their leading words, as the rows of one
-    /// list do.
+    /// list do, or are rows of a table with as many bars.
     pub fn has_same_layout_as(&self, other: &SameLabelReadings) -> bool {
         let layout = |reading: &FoundReading| match &reading.unit_position {
             UnitPosition::InHeading(column) => column.heading_pattern.clone(),
             UnitPosition::InLabel(unit) => stems(&reading.masked_line[unit.start..]),
             _ => stems(&reading.masked_line[reading.value_range.start..]),
         };
+        let bars = |reading: &FoundReading| reading.masked_line.matches(['|', '│']).count();
         let (one, other) = (self.last(), other.last());
+        let is_a_table_row = matches!(one.unit_position, UnitPosition::AfterValue(_))
+            && matches!(other.unit_position, UnitPosition::AfterValue(_))
+            && [one, other].iter().all(|it| {
+                regex!(r"^[^|│]*\w\s*[|│]\s*$")
+                    .is_match(it.text_before().trim_start_matches(['|', '│']))
+            })
+            && bars(one) > 1;
         (&one.kind, one.same_kind_index_in_line) == (&other.kind, other.same_kind_index_in_line)
-            && layout(one) == layout(other)
+            && bars(one) == bars(other)
+            && (is_a_table_row || layout(one) == layout(other))
     }
 }
 

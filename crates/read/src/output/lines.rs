@@ -21,7 +21,7 @@ pub struct LineSplitter {
     last_byte_at: Duration,
     /// Whether the unfinished line has exceeded `MAX_LINE_BYTES`.
     overlong: bool,
-    /// Whether a line that is overwritten after a carriage return is dropped.
+    /// Whether text that is overwritten after a carriage return or a backspace is dropped.
     skips_redrawn: bool,
     /// Whether the unfinished line ended in a carriage return, so that more text will overwrite it.
     is_about_to_be_redrawn: bool,
@@ -43,6 +43,10 @@ impl LineSplitter {
             if self.skips_redrawn && bytes[end] == b'\r' {
                 self.append_pending(at, &bytes[start..end]);
                 self.is_about_to_be_redrawn = true;
+            } else if self.skips_redrawn && bytes[end] == b'\x08' {
+                self.append_pending(at, &bytes[start..end]);
+                // Only the first byte of a character is outside this range.
+                while let Some(0x80..0xc0) = self.pending.pop() {}
             } else if self.pending.is_empty() && !self.overlong {
                 emit(at, &bytes[start..end], on_line);
             } else {
@@ -134,7 +138,7 @@ mod tests {
 
     #[test]
     fn redrawn_lines_can_be_skipped_however_the_output_is_cut() {
-        let output = b"\r10%\r50%\rone\r\ntwo\n90%\rthree\r";
+        let output = "\r10%\r50%\rone\r\nt…?\x08\x08wo\n90%\rthree\r".as_bytes();
         for size in 1..output.len() {
             let (mut splitter, mut lines) = (LineSplitter::new(true), Vec::new());
             let mut keep = |_, line: &str| lines.push(line.to_owned());

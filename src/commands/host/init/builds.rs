@@ -1,7 +1,7 @@
 //! Works out how to build what the user's command needs, and no more. It goes by the command and by
 //! what the user's own build has left in the checkout.
 
-use super::environment::EnvironmentLauncher;
+use super::environment::{self, EnvironmentLauncher};
 use bench_core::{regex, text};
 use bench_host::build::DEFAULT_BUILD_COMMANDS;
 use bench_read::infer::draft_metric::toml_string;
@@ -27,8 +27,8 @@ impl DraftBuild {
         }
     }
 
-    pub fn installs_with_pip(&self) -> bool {
-        (self.command.as_ref()).is_some_and(|it| it.contains("pip install"))
+    pub fn installs_the_project(&self) -> bool {
+        (self.command.as_ref()).is_some_and(|it| regex!(r"pip install|uv'? sync").is_match(it))
     }
 
     /// Returns this build as it runs inside the environment of `launcher`.
@@ -57,7 +57,10 @@ impl DraftBuild {
         let folder = self.folder.strip_prefix(root).ok().and_then(Path::to_str);
         let folder = folder.filter(|it| !it.is_empty());
         let build = match self.command.as_deref() {
-            None => "# build = \"make\"  # a Makefile, Cargo.toml or CMakeLists.txt is built without this".into(),
+            None => format!(
+                "# build = {}  # a Makefile, Cargo.toml or CMakeLists.txt is built without this",
+                toml_string(usual_build(&self.folder).unwrap_or("make"))
+            ),
             Some("") => "build = \"\"  # each side imports the project from its own tree".into(),
             Some(command) => format!("build = {}", toml_string(&template::escape(command))),
         };
@@ -83,7 +86,7 @@ pub fn likely_builds(command: &[String], folder: &Path, root: &Path) -> Vec<Draf
         builds.extend(cargo_target(program, root));
         builds.extend(cmake_target(program, root).or_else(|| make_target(program, root)));
     }
-    let for_python = python_builds(root);
+    let for_python = python_builds(command, root);
     // A package that is not installed may still run, on a slow fallback for its compiled parts.
     if !for_python.is_empty() {
         builds.extend(for_python);
@@ -237,7 +240,7 @@ fn cmake_target(program: &Path, root: &Path) -> Option<DraftBuild> {
     ))
 }
 
-fn python_builds(root: &Path) -> Vec<DraftBuild> {
+fn python_builds(command: &[String], root: &Path) -> Vec<DraftBuild> {
     // The last three generate a version module that the package imports, so it must be installed even
     // if it has nothing to compile.
     let needs_installing = regex!(
@@ -248,6 +251,9 @@ fn python_builds(root: &Path) -> Vec<DraftBuild> {
     if !needs_installing.is_match(&project) && !needs_installing.is_match(&setup) {
         let is_pure = python::is_a_project(root) && !has_compiled_sources(root);
         return Vec::from_iter(is_pure.then(|| DraftBuild::new("", root)));
+    }
+    if environment::is_uv_run(command) {
+        return vec![DraftBuild::new(environment::uv_sync(command), root)];
     }
     let has_uv = || Command::new("uv").arg("--version").output().is_ok();
     let pip = match root.join("uv.lock").exists() && has_uv() {

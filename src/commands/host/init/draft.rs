@@ -59,12 +59,16 @@ impl DraftLaunch {
             depth => "../".repeat(depth),
         };
         let mut command = match &self.launcher {
-            Some(launcher) => launcher.run_command(build.installs_with_pip(), &to_root),
+            Some(launcher) => launcher.run_command(build.installs_the_project(), &to_root),
             None => self.command.clone(),
         };
         let shared_venv = environment::of_uv(&command, &self.folder, &self.root)
-            .filter(|_| !build.installs_with_pip());
-        if shared_venv.is_some() && !command.iter().any(|it| it == "--no-sync") {
+            .filter(|_| !build.installs_the_project());
+        let is_installed = shared_venv.is_some() || build.installs_the_project();
+        if is_installed
+            && environment::is_uv_run(&command)
+            && !command.iter().any(|it| it == "--no-sync")
+        {
             command.insert(2, "--no-sync".into());
         }
         // The sides share a Python environment, and have no copy of it in their trees. Any other path

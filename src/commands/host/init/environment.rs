@@ -127,12 +127,47 @@ fn installs_itself(root: &Path) -> bool {
     })
 }
 
+pub fn is_uv_run(command: &[String]) -> bool {
+    matches!(command, [uv, run, ..] if Path::new(uv).ends_with("uv") && run == "run")
+}
+
+/// Returns the `uv sync` that installs what the `uv run` in `command` would, the project included.
+pub fn uv_sync(command: &[String]) -> String {
+    let with_a_value =
+        regex!(r"^(?:--(?:(?:no-|only-)?group|(?:no-)?extra|package|python)|-p)(=|$)");
+    let switch =
+        regex!(r"^--(?:all-\w+|(?:no-|only-)?dev|no-default-groups|frozen|locked|offline)$");
+    let mut sync = vec![command[0].as_str(), "sync"];
+    let mut words = command[2..].iter().map(String::as_str);
+    while let Some(word) = words.next().filter(|it| it.starts_with('-')) {
+        if let Some(found) = with_a_value.captures(word) {
+            sync.push(word);
+            sync.extend(found[1].is_empty().then(|| words.next()).flatten());
+        } else if switch.is_match(word) {
+            sync.push(word);
+        } else if word == "--with" {
+            words.next();
+        }
+    }
+    text::shell_words(sync)
+}
+
 /// Returns the checkout's virtual environment if `command` is `uv run`. Without it, uv would download and
 /// install all the project's packages again for each side, and after each edit.
 pub fn of_uv(command: &[String], folder: &Path, root: &Path) -> Option<PathBuf> {
-    let is_uv_run = Path::new(command.first()?).ends_with("uv") && command.get(1)? == "run";
     let mut folders = folder.ancestors().take_while(|it| it.starts_with(root));
     let project = folders.find(|it| it.join("pyproject.toml").is_file())?;
     let venv = project.join(folders::env_path("UV_PROJECT_ENVIRONMENT").unwrap_or(".venv".into()));
-    (is_uv_run && venv.join("pyvenv.cfg").is_file()).then_some(venv)
+    (is_uv_run(command) && venv.join("pyvenv.cfg").is_file()).then_some(venv)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn uv_sync_gets_the_options_that_choose_packages_and_none_of_the_programs() {
+        let command = "uv run -q --with rich --group speed --extra=gpu --frozen pytest --group x";
+        let command = Vec::from_iter(command.split(' ').map(String::from));
+        let sync = super::uv_sync(&command).replace('\'', "");
+        assert_eq!(sync, "uv sync --group speed --extra=gpu --frozen");
+    }
 }

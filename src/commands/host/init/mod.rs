@@ -110,7 +110,7 @@ pub async fn init(request: &InitRequest, interrupt: &Interrupt) -> Result<()> {
     let mut run = record(request, None, interrupt).await?;
     let root = checkout_root(folder).unwrap_or(folder.clone());
     let mut launch = DraftLaunch::of(&request.command, folder, &root, began);
-    if reads_progress_as_rows(&run) {
+    if is_misread_with_progress(&run) {
         run.transcript.lines = std::mem::take(&mut run.lasting_lines);
         let line = "skip_redrawn = true  # it shows its progress in lines that it overwrites";
         launch.other_lines.push(line.into());
@@ -144,7 +144,11 @@ pub async fn init(request: &InitRequest, interrupt: &Interrupt) -> Result<()> {
             }
             Err(error) => match interrupt.raised() {
                 Some(signal) => return Err(signal.into()),
-                None => failure = failure.or(Some(error)),
+                None => {
+                    let cause = error.to_string();
+                    tracing::info!("that failed: {}", cause.lines().next().unwrap_or_default());
+                    failure = failure.or(Some(error));
+                }
             },
         }
     }
@@ -206,8 +210,8 @@ async fn prove(
     proof::prove(&draft.text(build, run, request)?, folder, interrupt).await
 }
 
-/// Whether lines that the command later overwrote would be read as rows beside its results.
-fn reads_progress_as_rows(run: &RecordedRun) -> bool {
+/// Whether text that the command later overwrote would be read as rows, or hides its results.
+fn is_misread_with_progress(run: &RecordedRun) -> bool {
     let whole = &run.transcript;
     if whole.was_stopped || run.lasting_lines.len() == whole.lines.len() {
         return false;
@@ -217,10 +221,13 @@ fn reads_progress_as_rows(run: &RecordedRun) -> bool {
         folder: whole.folder.clone(),
         ..*whole
     };
-    guess::guess(whole).metrics.first().is_some_and(|metric| {
-        let count = |it: &CommandTranscript| it.rows_read_by(metric).map_or(0, |it| it.len());
-        (1..count(whole)).contains(&count(&lasting))
-    })
+    match guess::guess(whole).metrics.first() {
+        Some(metric) => {
+            let count = |it: &CommandTranscript| it.rows_read_by(metric).map_or(0, |it| it.len());
+            (1..count(whole)).contains(&count(&lasting))
+        }
+        None => !guess::guess(&lasting).metrics.is_empty(),
+    }
 }
 
 /// Runs the user's command in their checkout, and fails unless its output can be used.

@@ -125,6 +125,20 @@ impl GitSource {
     }
 }
 
+/// Removes what CMake has generated from the `untracked` files of `checkout`. Its cache names the
+/// checkout, so CMake would refuse to build a copy. A folder that also holds sources loses only the cache.
+fn leave_out_build_folders(untracked: &mut Vec<PathBuf>, checkout: &Path) {
+    let caches = untracked.iter().filter(|it| it.ends_with("CMakeCache.txt"));
+    let generated = Vec::from_iter(caches.flat_map(|cache| {
+        let folder = cache.with_file_name("");
+        match checkout.join(&folder).join("CMakeLists.txt").exists() || folder == Path::new("") {
+            true => vec![cache.clone(), folder.join("CMakeFiles")],
+            false => vec![folder],
+        }
+    }));
+    untracked.retain(|path| !generated.iter().any(|it| path.starts_with(it)));
+}
+
 impl SnapshotWriter<'_> {
     /// Snapshots the checkout or submodule in `folder`. Returns its HEAD if nothing has changed.
     fn snapshot_checkout(&mut self, folder: &Path) -> Result<Oid> {
@@ -178,6 +192,7 @@ impl SnapshotWriter<'_> {
     fn untracked_files(&self, git: &CheckoutGit, folder_in_root: &Path) -> Result<Vec<PathBuf>> {
         let mut untracked = git.untracked_files()?;
         untracked.retain(|path| !(self.is_excluded)(&folder_in_root.join(path)));
+        leave_out_build_folders(&mut untracked, &self.root.join(folder_in_root));
         for path in untracked.extract_if(.., |path| path.as_os_str().as_bytes().ends_with(b"/")) {
             tracing::warn!(
                 "{} is a repository that is no submodule, and takes no part",

@@ -149,14 +149,19 @@ impl TableScanner {
         // A count of repeats may differ from launch to launch, and so may any number with decimals.
         let names_the_row = |(cell, column): &&(&TextCell, Option<&TableColumnHeading>)| {
             let is_a_count = regex!(r"(?i)iter|count|samples|runs|calls|reps|loops");
-            !is_a_number(cell)
-                || !(cell.text.contains('.')
-                    || column.is_some_and(|it| is_a_count.is_match(&it.title)))
+            match is_a_number(cell) {
+                true => {
+                    !cell.text.contains('.')
+                        && !column.is_some_and(|it| is_a_count.is_match(&it.title))
+                }
+                false => !regex!(r"^[-+]?\d+\.\d+ ?[%x×]$").is_match(cell.text),
+            }
         };
         let label = placed[..figures.first()?.0].iter().filter(names_the_row);
-        let name = Vec::from_iter(label.map(|it| it.0.text)).join(" ");
+        let mut name = Vec::from_iter(label.map(|it| it.0.text)).join(" ");
         if name.is_empty() {
-            return None;
+            // nanobench puts the name last, in backticks, with remarks on the noise around it.
+            name = regex!(r"`(.+)`").captures(cells.last()?.text)?[1].to_owned();
         }
         let rates = figures.iter().skip_while(|it| !it.4).take_while(|it| it.4);
         let first_rate = rates.clone().next().map(|it| it.0);
@@ -270,6 +275,13 @@ mod tests {
             rows(table),
             ["pack = 4500.0000 B/s", "send = 6500.0000 B/s"]
         );
+    }
+
+    #[test]
+    fn a_name_may_stand_last_and_a_percentage_is_no_part_of_it() {
+        let table = "| relative | op/s | err% | benchmark\n| 100.0% | 2.5 | 0.7% | `pack`\n\
+                     | 180.0% | 4.5 | 9.1% | :wavy_dash: `send` (Unstable with ~1.0 iters)";
+        assert_eq!(rows(table), ["pack = 2.5000 op/s", "send = 4.5000 op/s"]);
     }
 
     #[test]
