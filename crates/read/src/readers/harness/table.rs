@@ -161,7 +161,7 @@ impl TableScanner {
         let mut name = Vec::from_iter(label.map(|it| it.0.text)).join(" ");
         if name.is_empty() {
             // nanobench puts the name last, in backticks, with remarks on the noise around it.
-            name = regex!(r"`(.+)`").captures(cells.last()?.text)?[1].to_owned();
+            name = regex!(r"`([^`]+)`").captures(cells.last()?.text)?[1].to_owned();
         }
         let rates = figures.iter().skip_while(|it| !it.4).take_while(|it| it.4);
         let first_rate = rates.clone().next().map(|it| it.0);
@@ -280,7 +280,7 @@ mod tests {
     #[test]
     fn a_name_may_stand_last_and_a_percentage_is_no_part_of_it() {
         let table = "| relative | op/s | err% | benchmark\n| 100.0% | 2.5 | 0.7% | `pack`\n\
-                     | 180.0% | 4.5 | 9.1% | :wavy_dash: `send` (Unstable with ~1.0 iters)";
+                     | 180.0% | 4.5 | 9.1% | :wavy_dash: `send` (~1.0 iters. Raise `epochs`)";
         assert_eq!(rows(table), ["pack = 2.5000 op/s", "send = 4.5000 op/s"]);
     }
 
