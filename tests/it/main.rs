@@ -59,6 +59,7 @@ mod snapshots;
 mod staging;
 mod stored_builds;
 mod suites;
+mod timelines;
 mod tuning;
 mod typed_values;
 mod unwatched;

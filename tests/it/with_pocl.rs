@@ -111,3 +111,17 @@ fn a_loader_may_use_the_newer_entry_point_and_unload_the_probe() {
     commit_spin_program(&project, &RECIPE.replace("./prog", "./enter"), "");
     assert_spins_longer(&project.compare("--kernels --skip-gpu-check --repeats 3"));
 }
+
+#[test]
+#[ignore = "needs PoCL"]
+fn the_timeline_shows_a_pause_on_the_host_between_kernels() {
+    let project = TestProject::new();
+    commit_spin_program(&project, RECIPE, "");
+    let paused = "system(\"sleep 0.1\"); clFinish(queue); cl_event done;";
+    let source = project.read("repo/spin.c");
+    project.write("repo/spin.c", source.replace("cl_event done;", paused));
+    project
+        .run("compare HEAD . --explain --skip-gpu-check --repeats 6")
+        .says("longer for the host")
+        .says("Synchronisations went from 11 to 20.");
+}

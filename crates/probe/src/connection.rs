@@ -169,6 +169,7 @@ impl BenchConnection {
     fn flush(&self) {
         if let Some(collect) = self.collect.get() {
             collect(FlushKind::Final);
+            self.totals().timeline.settle_all();
             self.send("flushed");
         }
     }

@@ -2,9 +2,10 @@
 //! which is where the program can be paused. NVIDIA's profiling library, CUPTI, then supplies a
 //! record of each kernel and copy, including those inside CUDA graphs.
 
-use crate::call_totals::GpuCallShape;
+use crate::call_totals::{GpuCallShape, slot_end_ms};
 use crate::connection::{BenchConnection, FlushKind, PausePoint, locked};
 use crate::cupti::{Cupti, Handle};
+use crate::timeline::{SpanKind, TimelineSpan};
 use crate::{code, gpu_turn, system};
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr::{null, null_mut};
@@ -17,6 +18,9 @@ const COPY: u32 = 1;
 const FILL: u32 = 2;
 const KERNEL: u32 = 10;
 const PEER_COPY: u32 = 22;
+const SYNC: u32 = 38;
+/// The type of synchronisation in which one stream waits for another, and the host does not.
+const STREAM_WAITS: u32 = 2;
 /// CUPTI's callback domain for calls of the driver API.
 const DRIVER_CALLS: u32 = 1;
 /// CUPTI's callback domain for resources, and its callback for a module that has been loaded.
@@ -73,7 +77,10 @@ struct CuptiKernelRecord {
     block: [u32; 3],
     shared_bytes: [u32; 2],
     local_bytes: u32,
-    ids: [u32; 4],
+    all_local_bytes: u32,
+    /// The id of the driver call that started the kernel, or its whole graph.
+    correlation_id: u32,
+    grid_id: i64,
     name: *const c_char,
 }
 
@@ -84,6 +91,15 @@ struct CuptiActivityRecord {
     kind: u32,
     direction: u8,
     bytes: u64,
+    start: u64,
+    end: u64,
+}
+
+/// The leading fields of `CUpti_ActivitySynchronization`.
+#[repr(C)]
+struct CuptiSyncRecord {
+    kind: u32,
+    sync_type: u32,
     start: u64,
     end: u64,
 }
@@ -154,7 +170,12 @@ fn enable_tracing(cupti: &Cupti) -> Result<(), String> {
     ))?;
     [KERNEL, COPY, FILL, PEER_COPY]
         .into_iter()
-        .try_for_each(|kind| cupti.check((cupti.enable)(kind)))
+        .try_for_each(|kind| cupti.check((cupti.enable)(kind)))?;
+    if code::folder().is_some() {
+        // If this fails, the kernels are still timed.
+        (cupti.enable)(SYNC);
+    }
+    Ok(())
 }
 
 /// Returns the probe's subscription to `cupti`, which it makes on the first call.
@@ -288,6 +309,27 @@ unsafe extern "C" fn on_buffer_completed(
         // SAFETY: CUPTI walks its own buffer, and gives only the kinds of record that we enabled.
         unsafe {
             while filled > 0 && (cupti.next_record)(buffer, filled, &mut record) == 0 {
+                let to_system_clock = |time: u64| {
+                    now.saturating_sub(Duration::from_nanos(cupti_now.saturating_sub(time)))
+                };
+                let CuptiSyncRecord {
+                    kind,
+                    sync_type,
+                    end,
+                    ..
+                } = *record.cast();
+                if kind == SYNC {
+                    if sync_type != STREAM_WAITS {
+                        let (ended_ms, kind) = (slot_end_ms(to_system_clock(end)), SpanKind::Sync);
+                        totals.timeline.add(TimelineSpan {
+                            start: end,
+                            end,
+                            ended_ms,
+                            kind,
+                        });
+                    }
+                    continue;
+                }
                 let CuptiActivityRecord { start, end, .. } = *record.cast();
                 if start == 0 || end < start {
                     // The call has not ended yet, or CUPTI had no room to time it.
@@ -295,8 +337,9 @@ unsafe extern "C" fn on_buffer_completed(
                 } else if let Some(id) =
                     name_and_shape(record).and_then(|(name, shape)| totals.kernel_id(name, shape))
                 {
-                    let age = Duration::from_nanos(cupti_now.saturating_sub(end));
-                    totals.add(id, now.saturating_sub(age), start, end);
+                    let launch = (kind == KERNEL)
+                        .then(|| (*record.cast::<CuptiKernelRecord>()).correlation_id);
+                    totals.add(id, launch, to_system_clock(end), [start, end]);
                 }
             }
             (cupti.dropped_records)(context, stream, &mut dropped);

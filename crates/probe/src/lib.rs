@@ -15,3 +15,4 @@ mod gpu_turn;
 mod opencl;
 mod opencl_code;
 mod system;
+mod timeline;

@@ -3,7 +3,7 @@
 //! kernel and copy through an event. The function signatures, and their indices in the dispatch
 //! table, are those of `cl_icd.h`.
 
-use crate::call_totals::GpuCallShape;
+use crate::call_totals::{GpuCallShape, slot_end_ms};
 use crate::connection::{BenchConnection, FlushKind, PausePoint};
 use crate::{opencl_code, system};
 use std::ffi::c_void;
@@ -34,6 +34,9 @@ const SET_EVENT_CALLBACK: usize = 81;
 static NEXT_LAYER: OnceLock<Vec<usize>> = OnceLock::new();
 /// The number of timed calls whose completion callback has not run yet.
 static PENDING_EVENTS: AtomicUsize = AtomicUsize::new(0);
+
+/// The id of the kernel or copy that was enqueued last, plus one.
+static LAST_ENQUEUED: AtomicUsize = AtomicUsize::new(0);
 
 /// The signature of `clGetKernelInfo` and `clGetEventProfilingInfo`.
 pub type GetInfoFn = unsafe extern "C" fn(Handle, u32, usize, *mut c_void, *mut usize) -> i32;
@@ -89,10 +92,14 @@ intercept! {
         if status == 0 { opencl_code::save(program) }
         status
     };
+    41 fn wait_for_events(count: u32, events: Handle) -> i32 |next|
+        counting_a_sync(true, next(count, events));
+    47 fn finish(queue: Handle) -> i32 |next|
+        counting_a_sync(true, next(queue));
     48 fn read(queue: Handle, buffer: Handle, blocking: u32, offset: usize, size: usize, host: Handle, count: u32, wait_list: Handle, event: *mut Handle) -> i32 |next|
-        enqueue_timed(event, || describe_copy("(copy to the host)", size), |event| next(queue, buffer, blocking, offset, size, host, count, wait_list, event));
+        counting_a_sync(blocking != 0, enqueue_timed(event, || describe_copy("(copy to the host)", size), |event| next(queue, buffer, blocking, offset, size, host, count, wait_list, event)));
     49 fn write(queue: Handle, buffer: Handle, blocking: u32, offset: usize, size: usize, host: Handle, count: u32, wait_list: Handle, event: *mut Handle) -> i32 |next|
-        enqueue_timed(event, || describe_copy("(copy to the device)", size), |event| next(queue, buffer, blocking, offset, size, host, count, wait_list, event));
+        counting_a_sync(blocking != 0, enqueue_timed(event, || describe_copy("(copy to the device)", size), |event| next(queue, buffer, blocking, offset, size, host, count, wait_list, event)));
     50 fn copy_buffer(queue: Handle, from: Handle, to: Handle, from_offset: usize, to_offset: usize, size: usize, count: u32, wait_list: Handle, event: *mut Handle) -> i32 |next|
         enqueue_timed(event, || describe_copy("(copy within the device)", size), |event| next(queue, from, to, from_offset, to_offset, size, count, wait_list, event));
     102 fn fill(queue: Handle, buffer: Handle, pattern: Handle, length: usize, offset: usize, size: usize, count: u32, wait_list: Handle, event: *mut Handle) -> i32 |next|
@@ -201,6 +208,20 @@ unsafe fn with_queue_flags(mut properties: *const u64, mut flags: u64) -> Vec<u6
     all
 }
 
+/// Returns the `status` of a call, and counts that call if the host `has_waited` in it.
+fn counting_a_sync(has_waited: bool, status: i32) -> i32 {
+    let last_id = LAST_ENQUEUED
+        .load(SeqCst)
+        .checked_sub(1)
+        .filter(|_| has_waited);
+    if let Some(id) = last_id
+        && let Some(connection) = BenchConnection::current()
+    {
+        (connection.totals().timeline).add_sync_after(id, slot_end_ms(system::now()));
+    }
+    status
+}
+
 fn describe_copy(name: &str, size: usize) -> (Vec<u8>, GpuCallShape) {
     (name.into(), GpuCallShape::bytes(size as u64))
 }
@@ -268,6 +289,7 @@ unsafe fn enqueue_timed(
     }
     let (name, shape) = describe();
     let id = connection.totals().kernel_id(&name, shape);
+    LAST_ENQUEUED.store(id.map_or(0, |it| it + 1), SeqCst);
     // SAFETY: the event is ours until `on_event_complete` releases it, and the program gets its own
     // reference to it.
     unsafe {
@@ -311,7 +333,9 @@ unsafe extern "C" fn on_event_complete(event: Handle, status: i32, id: usize) {
     if let Some(connection) = BenchConnection::current() {
         match start.zip(end) {
             Some((start, end)) if status == COMPLETE && start <= end => {
-                connection.totals().add(id, system::now(), start, end)
+                connection
+                    .totals()
+                    .add(id, None, system::now(), [start, end])
             }
             _ => connection.totals().dropped += 1,
         }

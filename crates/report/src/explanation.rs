@@ -59,14 +59,15 @@ fn summary_of_kernels(view: &RecordView) -> Vec<String> {
 fn summary_of_side(view: &RecordView, table: &KernelTableView, rows: &[KernelRow]) -> Vec<String> {
     // A loop that runs for a set time turns more often on the faster side. The heaviest kernel that
     // both sides run tells how much more often.
-    let shared = rows.iter().filter_map(|it| it.a.zip(it.b));
+    let steady = || rows.iter().filter(|it| !it.is_start_up);
+    let shared = steady().filter_map(|it| it.a.zip(it.b));
     let heaviest = shared.max_by(|one, other| one.0.share_pct.total_cmp(&other.0.share_pct));
     let turns = heaviest.map_or(1.0, |(a, b)| b.calls / a.calls);
     let total = |it: Option<KernelSummary>| it.map_or(0.0, |it| it.seconds * it.calls);
     let effect = |row: &KernelRow| total(row.b) / turns - total(row.a);
 
     let margin_pct = view.plan.margin_pct;
-    let changed = rows.iter().filter(|it| it.exceeds_margin(margin_pct));
+    let changed = steady().filter(|it| it.exceeds_margin(margin_pct));
     let (paired, alone): (Vec<_>, Vec<_>) = changed.partition(|it| it.delta_pct.is_some());
     let replaced: f64 = alone.iter().map(|it| effect(it)).sum();
     let all = paired.iter().map(|it| effect(it).abs()).sum::<f64>() + replaced.abs();
@@ -86,10 +87,25 @@ fn summary_of_side(view: &RecordView, table: &KernelTableView, rows: &[KernelRow
     sentences.sort_by(|one, other| other.0.total_cmp(&one.0));
     let mut sentences = Vec::from_iter(sentences.into_iter().take(MAX_SENTENCES).map(|it| it.1));
     let side = rows[0].side;
-    if sentences.is_empty() {
-        sentences.push(format!(
+    let start_up = rows
+        .iter()
+        .find(|it| it.is_start_up && it.exceeds_margin(margin_pct));
+    match start_up {
+        _ if !sentences.is_empty() => {}
+        Some(row) => sentences.push(format!(
+            "In {side}, only kernels of the start-up are shown to differ: `{}` is {}.",
+            table.short_name(row),
+            row.verdict
+        )),
+        None => sentences.push(format!(
             "No kernel's time is shown to differ by over {margin_pct}% in {side}."
-        ));
+        )),
+    }
+    let timeline = (view.record.assessment.timelines.iter()).find(|it| it.side == side);
+    match timeline.and_then(|it| crate::timeline::on_waiting(view, it)) {
+        Some((0.5.., sentence)) => sentences.insert(0, sentence),
+        Some((MIN_SUMMARY_SHARE.., sentence)) => sentences.push(sentence),
+        _ => {}
     }
     let mut kernels = rows.iter().filter(|it| !table.is_a_copy(it));
     if kernels.all(|it| it.code == Some(CodeChange::Same)) {

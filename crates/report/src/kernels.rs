@@ -124,7 +124,7 @@ impl<'a> KernelTableView<'a> {
             let [a, b] = per_side(&|it| scale.show(it.seconds));
             table.push([
                 self.short_name(row),
-                self.verdict(row),
+                self.verdict(row) + if row.is_start_up { ", at start-up" } else { "" },
                 change.map(|it| it.delta()).unwrap_or_default(),
                 change.map(|it| it.interval()).unwrap_or_default(),
                 a,

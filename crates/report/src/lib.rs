@@ -24,6 +24,7 @@ mod summary;
 mod sweep;
 mod table;
 mod text;
+mod timeline;
 mod trend;
 mod view;
 mod wrap;

@@ -200,8 +200,11 @@ fn record_parts(view: &RecordView, max_bytes: usize) -> Vec<String> {
         }
         parts.push(bullets(kernels.notes()));
     }
-    if let Some((title, functions)) = crate::functions::table(view) {
-        parts.extend([format!("**{}**", escaped(&title)), table(&functions)]);
+    for (title, rows) in crate::timeline::tables(view)
+        .into_iter()
+        .chain(crate::functions::table(view))
+    {
+        parts.extend([format!("**{}**", escaped(&title)), table(&rows)]);
     }
     for failure in view.failures() {
         parts.push(fenced(&failure));

@@ -196,7 +196,10 @@ fn result_block(view: &RecordView) -> Vec<String> {
         }
         lines.extend(kernels.notes().iter().map(|note| format!("note: {note}")));
     }
-    if let Some((title, table)) = functions::table(view) {
+    for (title, table) in crate::timeline::tables(view)
+        .into_iter()
+        .chain(functions::table(view))
+    {
         lines.extend([String::new(), title]);
         lines.add_as_they_are(table.aligned_lines());
     }

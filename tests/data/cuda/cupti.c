@@ -16,6 +16,7 @@ static void (*on_module)(void *, uint32_t, uint32_t, const void *);
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static void *subscribed;
 static uint8_t *buffer;
+static uint32_t records_syncs, launch_id;
 static size_t size, filled, most, dropped;
 
 int cuptiGetTimestamp(uint64_t *time) {
@@ -29,7 +30,7 @@ int cuptiActivityRegisterCallbacks(void *on_request, void *on_complete) {
     return 0;
 }
 int cuptiGetResultString(int status, const char **name) { *name = "CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED"; return 0; }
-int cuptiActivityEnable(int kind) { return 0; }
+int cuptiActivityEnable(int kind) { records_syncs |= kind == 38; return 0; }
 // Only a client that subscribes learns of another profiler, which CUPTI_REFUSES stands for.
 int cuptiSubscribe(void **subscriber, void *callback, void *data) {
     if (subscribed || getenv("CUPTI_REFUSES")) return 39;
@@ -71,6 +72,13 @@ void stand_in_call(const char *name, unsigned milliseconds) {
     if (milliseconds) usleep(1000 * milliseconds);
     call.has_returned = 1;
     if (on_call) on_call(NULL, 1, 0, &call);
+    if (!records_syncs || !strstr(name, "Synchronize")) return;
+    pthread_mutex_lock(&lock);
+    if (!buffer) request(&buffer, &size, &most);
+    memcpy(buffer + filled, (uint32_t[]){38, 4}, 8);
+    cuptiGetTimestamp((uint64_t *)(buffer + filled + 16));
+    if ((filled += RECORD) + RECORD > size) hand_back();
+    pthread_mutex_unlock(&lock);
 }
 
 // Reports that a module with this machine code has been loaded.
@@ -95,6 +103,7 @@ void stand_in_run(const char *name, uint64_t nanoseconds, uint32_t blocks, uint3
     if (name) {
         *(uint16_t *)(record + 6) = registers;
         memcpy(record + 52, (uint32_t[]){blocks, 1, 1, threads, 1, 1}, 24);
+        *(uint32_t *)(record + 92) = getenv("AS_ONE_GRAPH") ? 1 : ++launch_id;
         *(const char **)(record + 104) = name;
     } else {
         record[4] = 1, *(uint64_t *)(record + 8) = blocks;

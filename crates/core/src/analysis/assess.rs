@@ -3,6 +3,7 @@
 //! so that a missing result is never overlooked.
 
 use super::row_samples::RowSamples;
+use super::timeline;
 use super::{compare, functions, hardware, kernels, means};
 use crate::model::{
     Assessment, Comparison, Finding, Measurements, Record, Row, RowOutcome, SideId, SkipReason,
@@ -19,9 +20,11 @@ pub fn assess(measurements: Measurements) -> Record {
         kernels::table(&measurements),
         functions::table(&measurements),
     );
+    let timelines = timeline::compare(&measurements, &kernels);
     Record {
         measurements,
         assessment: Assessment {
+            timelines,
             rows,
             findings,
             means,
@@ -45,11 +48,13 @@ pub fn with_stored_rows(measurements: Measurements, stored: Vec<Row>) -> Record 
         by_key.insert(row.key(), row);
     }
     let rows: Vec<Row> = by_key.into_values().collect();
+    let kernels = kernels::table(&measurements);
     let assessment = Assessment {
         means: means::means(&measurements, &rows),
         rows,
         findings: Vec::new(),
-        kernels: kernels::table(&measurements),
+        timelines: timeline::compare(&measurements, &kernels),
+        kernels,
         functions: functions::table(&measurements),
     };
     Record {

@@ -69,7 +69,7 @@ pub fn table(measurements: &Measurements) -> Vec<KernelRow> {
         .collect()
 }
 
-fn last_cell(measurements: &Measurements) -> CellId {
+pub(super) fn last_cell(measurements: &Measurements) -> CellId {
     CellId(measurements.cells.len().saturating_sub(1))
 }
 
@@ -307,11 +307,21 @@ fn rows(measurements: &Measurements, side: SideId, sides: [&TracedLaunches; 2]) 
             verdict,
             is_uneven: diverging_mean_interval.is_some(),
             code: kernel_code::change(measurements, side, pair.kernels),
+            is_start_up: (sides.iter().zip(pair.kernels))
+                .flat_map(|(side, kernel)| kernel.map(|it| &side.by_kernel[&it]))
+                .flatten()
+                .all(|it| it.time.is_start_up),
         }
     };
     let mut rows = Vec::from_iter(pairs.into_iter().zip(estimates).map(row));
     rows.sort_by(|one, other| {
-        let weight = |row: &KernelRow| (effect_pct(row, plan.margin_pct), row.share_pct());
+        let weight = |row: &KernelRow| {
+            (
+                !row.is_start_up,
+                effect_pct(row, plan.margin_pct),
+                row.share_pct(),
+            )
+        };
         weight(other)
             .partial_cmp(&weight(one))
             .unwrap_or(std::cmp::Ordering::Equal)
@@ -412,6 +422,7 @@ mod tests {
                     calls: 10,
                     seconds: seconds[launch.side.0],
                     total_s: 10.0 * seconds[launch.side.0],
+                    ..KernelTime::default()
                 });
             launch.kernels = times.filter(|it| it.seconds > 0.0).collect();
             launch.purpose = LaunchPurpose::Trace;

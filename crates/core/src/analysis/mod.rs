@@ -16,6 +16,7 @@ mod reliability;
 mod row_samples;
 #[cfg(test)]
 mod test_runs;
+mod timeline;
 mod usage;
 
 pub use assess::{assess, with_stored_rows};

@@ -22,6 +22,7 @@ pub struct Assessment {
     /// The per-kernel comparison for the run's last cell. Within each candidate, the kernels with
     /// the largest effect on GPU time come first.
     pub kernels: Vec<KernelRow>,
+    pub timelines: Vec<super::TimelineComparison>,
     /// The comparison of the host's functions, if the run has profiled them.
     pub functions: Vec<FunctionRow>,
 }

@@ -4,6 +4,7 @@
 
 use super::ids::{KernelId, SideId};
 use super::kernel_code::CodeChange;
+use super::timeline::TimelineShare;
 use super::verdict::{Interval, Verdict};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -64,6 +65,11 @@ pub struct KernelTime {
     pub seconds: f64,
     /// The total duration of all calls, in seconds.
     pub total_s: f64,
+    /// Whether it ran only a few times, and before the bulk of the launch's work.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_start_up: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub timeline: Option<TimelineShare>,
 }
 
 /// The comparison of one of a candidate's GPU kernels (`b`) with its counterpart in the baseline
@@ -84,6 +90,9 @@ pub struct KernelRow {
     /// Whether the kernel's code differs. It is absent if the run did not look at the code.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub code: Option<CodeChange>,
+    /// Whether the kernel belongs to the start-up of every launch that ran it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_start_up: bool,
 }
 
 /// One kernel's timings on one side, as medians over that side's launches.

@@ -25,6 +25,7 @@ mod search;
 mod search_goal;
 pub mod secret;
 mod spec;
+mod timeline;
 pub mod units;
 mod vars;
 mod verdict;
@@ -69,5 +70,6 @@ pub use search::{
 pub use search_goal::{GEOMETRIC_MEAN, SearchQuestion, SearchStepGoal};
 pub use secret::{Secret, UserText};
 pub use spec::{DEFAULT_MAX_TIME, LaunchTimeouts, RunSpec, Schedule, SideOrder};
+pub use timeline::{TimelineComparison, TimelinePart, TimelineShare};
 pub use vars::{VariableAxis, Vars};
 pub use verdict::{GateOutcome, Interval, MIN_ROUNDS_TO_PASS, Verdict};

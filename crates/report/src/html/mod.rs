@@ -157,6 +157,10 @@ fn results(view: &RecordView, overview: Option<&MultiMetricOverview>, index: usi
                 (kernels::machine_code(&details))
             }
         }
+        @for (title, rows) in crate::timeline::tables(view) {
+            h2 { (printable(&title)) }
+            (table(&rows))
+        }
         @if let Some(((title, functions), profile)) = crate::functions::table(view).zip(view.measurements.profile.as_ref()) {
             h2 { (printable(&title)) }
             (table(&functions))

@@ -124,8 +124,10 @@ impl<'a, L> MeasurementSession<'a, L> {
         result: &LaunchResult,
         redactor: &Redactor,
     ) -> Box<[KernelTime]> {
+        let keeps_timelines = self.plan().spec.explain;
         let with_an_id = |(kernel, time): &(Kernel, KernelTime)| KernelTime {
             kernel: KernelId(self.kernels.insert_full(kernel.clone()).0),
+            timeline: time.timeline.filter(|_| keeps_timelines),
             ..*time
         };
         let times = result.values.kernels.iter().map(with_an_id).collect();

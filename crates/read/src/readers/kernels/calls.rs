@@ -2,7 +2,7 @@
 //! second, so they are summed into buckets and memory does not grow with their number.
 
 use crate::readers::series::TimeSeries;
-use bench_core::model::KernelTime;
+use bench_core::model::{KernelTime, TimelineShare};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -11,6 +11,8 @@ use std::time::Duration;
 const BUCKET_SHIFT: u32 = 46;
 /// When the timeline reaches this many points, neighbouring points are merged in pairs.
 const MAX_TIMELINE_POINTS: usize = 512;
+const MAX_START_UP_CALLS: f64 = 4.0;
+const MIN_CALLS_OF_A_LOOP: f64 = 10.0;
 
 /// The durations of all calls of one GPU kernel in a launch, summarised in bounded memory.
 #[derive(Default)]
@@ -19,6 +21,8 @@ pub struct KernelCallTimes {
     by_duration: BTreeMap<u64, (f64, f64)>,
     /// A timeline. Each point holds an end time, a number of calls, and their total nanoseconds.
     by_end_time: Vec<(Duration, f64, f64)>,
+    pub timeline: Option<TimelineShare>,
+    pub is_start_up: bool,
 }
 
 impl KernelCallTimes {
@@ -47,6 +51,20 @@ impl KernelCallTimes {
         Some(self.by_end_time.last()?.0)
     }
 
+    fn count(&self) -> f64 {
+        self.by_duration.values().map(|(count, _)| count).sum()
+    }
+
+    /// Returns when half of the calls had ended.
+    fn middle_end_time(&self) -> Option<Duration> {
+        let mut left = self.count() / 2.0;
+        let middle = self.by_end_time.iter().find(|(_, count, _)| {
+            left -= count;
+            left <= 0.0
+        });
+        Some(middle?.0)
+    }
+
     pub fn total_s(&self) -> f64 {
         self.by_duration
             .values()
@@ -67,7 +85,7 @@ impl KernelCallTimes {
     /// time of one call. Like a median, that ignores slow first calls and interruptions. Unlike a
     /// median, it neither jumps between two levels nor sticks to multiples of the clock's tick.
     pub fn summary(&self) -> KernelTime {
-        let calls: f64 = self.by_duration.values().map(|(count, _)| count).sum();
+        let calls = self.count();
         let (mut shorter_calls, mut middle_nanoseconds) = (0.0, 0.0);
         for (count, nanoseconds) in self.by_duration.values() {
             let calls_in_middle =
@@ -79,8 +97,21 @@ impl KernelCallTimes {
             calls: calls as u64,
             seconds: (middle_nanoseconds / (0.5 * calls) * 10.0).round().max(1.0) / 1e10,
             total_s: self.total_s(),
+            is_start_up: self.is_start_up,
+            timeline: self.timeline,
             ..KernelTime::default()
         }
+    }
+}
+
+/// Marks the kernels of a launch that set it up, or that a compiler has tried out. They ran a few times,
+/// and had ended before the heaviest of the often called kernels was half way through its calls.
+pub fn mark_start_up(mut all: Vec<&mut KernelCallTimes>) {
+    let often_called = all.iter().filter(|it| it.count() >= MIN_CALLS_OF_A_LOOP);
+    let heaviest = often_called.max_by(|one, other| one.total_s().total_cmp(&other.total_s()));
+    let middle = heaviest.and_then(|it| it.middle_end_time());
+    for calls in &mut all {
+        calls.is_start_up = calls.count() <= MAX_START_UP_CALLS && calls.last_end_time() < middle;
     }
 }
 

@@ -2,7 +2,7 @@
 //! is the library that bench injects into GPU programs, and this is the receiving end of what it
 //! writes.
 
-use bench_core::model::{Kernel, KernelResources, KernelShape};
+use bench_core::model::{Kernel, KernelResources, KernelShape, TimelineShare};
 use std::time::{Duration, SystemTime};
 
 /// One line sent by the probe, the library that bench injects into a GPU program to time its
@@ -21,6 +21,13 @@ pub enum ProbeMessage<'a> {
         ended: SystemTime,
         count: u64,
         nanoseconds: u64,
+    },
+    /// `timeline ID MILLISECONDS ACTIVE,COMPUTING,WAITED,LAUNCHES,SYNCS` credits a stretch of the timeline,
+    /// which ended by the given Unix time, to a kernel. Its times are in nanoseconds.
+    Timeline {
+        id: u64,
+        ended: SystemTime,
+        share: TimelineShare,
     },
     /// Calls have run beside others for this many more nanoseconds.
     Overlap(u64),
@@ -49,6 +56,11 @@ impl ProbeMessage<'_> {
                 count: number().filter(|count| *count > 0)?,
                 nanoseconds: number()?,
             },
+            "timeline" => ProbeMessage::Timeline {
+                id: number()?,
+                ended: SystemTime::UNIX_EPOCH + Duration::from_millis(number()?),
+                share: parse_share(words.next()?)?,
+            },
             "overlap" => ProbeMessage::Overlap(number()?),
             "dropped" => ProbeMessage::Dropped(number()?),
             "problem" => ProbeMessage::Problem(rest),
@@ -58,8 +70,25 @@ impl ProbeMessage<'_> {
     }
 }
 
+fn parse_numbers<const COUNT: usize>(list: &str) -> Option<[u64; COUNT]> {
+    Vec::from_iter(list.split(',').map_while(|it| it.parse().ok()))
+        .try_into()
+        .ok()
+}
+
+fn parse_share(numbers: &str) -> Option<TimelineShare> {
+    let [active, computing, waited, launches, syncs] = parse_numbers(numbers)?;
+    let [active_s, computing_s, waited_s] = [active, computing, waited].map(|it| it as f64 / 1e9);
+    Some(TimelineShare {
+        active_s,
+        computing_s,
+        waited_s,
+        launches,
+        syncs,
+    })
+}
+
 fn parse_kernel(form: &str, numbers: &str, name: &str) -> Option<Kernel> {
-    let numbers: Vec<u64> = numbers.split(',').map_while(|it| it.parse().ok()).collect();
     let [
         x,
         y,
@@ -70,7 +99,7 @@ fn parse_kernel(form: &str, numbers: &str, name: &str) -> Option<Kernel> {
         registers,
         shared_bytes,
         local_bytes,
-    ] = numbers.try_into().ok()?;
+    ] = parse_numbers(numbers)?;
     let (outer, inner) = ([x, y, z], [width, height, depth]);
     Some(Kernel {
         name: name.to_owned(),

@@ -1,7 +1,7 @@
 //! Reads a launch in which the probe traces GPU kernels. It gathers the probe's messages from all
 //! of the launch's processes into a time for each kernel, and explains why a launch gave none.
 
-use super::calls::KernelCallTimes;
+use super::calls::{self, KernelCallTimes};
 use super::message::ProbeMessage;
 use super::work::{GpuTrace, GpuWork};
 use super::{names, rows};
@@ -148,6 +148,14 @@ impl Reader for KernelReader<'_> {
                     calls.add(at, count, nanoseconds);
                 }
             }
+            Some(ProbeMessage::Timeline { id, ended, share }) => {
+                if let Some(index) = self.indices.get(&(process, id))
+                    && window.contains(ended.duration_since(began).unwrap_or_default())
+                {
+                    let timeline = &mut self.kernels[*index].0.timeline;
+                    *timeline = Some(timeline.unwrap_or_default() + share);
+                }
+            }
             Some(ProbeMessage::Overlap(more)) => self.overlap = self.overlap.saturating_add(more),
             Some(ProbeMessage::Dropped(count)) => {
                 return Err(LaunchError::failed(format!(
@@ -221,6 +229,15 @@ impl Reader for KernelReader<'_> {
             (WindowMode::Calibration { .. }, Some(first)) => (first + wall) / 2,
             _ => Duration::ZERO,
         };
+        // A window opens after the start-up.
+        if window.closes_at().is_none() {
+            calls::mark_start_up(self.kernels.values_mut().map(|it| &mut it.0).collect());
+        }
+        if !self.unflushed_processes.is_empty() {
+            self.kernels
+                .values_mut()
+                .for_each(|it| it.0.timeline = None);
+        }
         let called = self
             .kernels
             .drain(..)

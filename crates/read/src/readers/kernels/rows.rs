@@ -98,6 +98,11 @@ fn merge_shapes(shapes: &[TimedKernel]) -> TimedKernel {
             calls: sum(|it| it.calls as f64) as u64,
             seconds: sum(|it| it.seconds) / shapes.len() as f64,
             total_s: sum(|it| it.total_s),
+            is_start_up: shapes.iter().all(|it| it.time.is_start_up),
+            timeline: shapes
+                .iter()
+                .filter_map(|it| it.time.timeline)
+                .reduce(|sum, it| sum + it),
             ..KernelTime::default()
         },
         call_time_drift: 0.0,
