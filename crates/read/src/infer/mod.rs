@@ -6,6 +6,7 @@ pub mod draft_metric;
 pub mod guess;
 pub mod harnesses;
 mod loose_text;
+mod metric_search;
 mod patterns;
 pub mod quantity;
 pub mod rank;

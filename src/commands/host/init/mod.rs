@@ -11,12 +11,12 @@ mod draft;
 mod environment;
 mod gpu_use;
 mod proof;
+mod recorded_run;
 mod recorder;
 
 use super::try_recipe;
 use anyhow::{Result, anyhow, bail};
 use bench_core::model::{BetterDirection, UserText, Vars};
-use bench_core::text::LastLines;
 use bench_core::{folders, refuse, text};
 use bench_host::source::checkout_root;
 use bench_read::infer::draft_metric::DraftMetric;
@@ -26,18 +26,16 @@ use bench_read::infer::rank;
 use bench_read::infer::transcript::CommandTranscript;
 use bench_read::output::LaunchResult;
 use bench_read::output::ProcessEnd;
-use bench_read::output::describe_exit;
 use bench_read::readers::{Redactor, Workload};
 use bench_read::recipe::FILE_NAME;
 use bench_runner::console;
 use bench_runner::interrupt::Interrupt;
-use bench_runner::launch::process;
 use bench_runner::watch::{NoRules, Watch};
 use builds::DraftBuild;
 use command_secrets::CommandSecrets;
 use draft::DraftLaunch;
 use proof::FailedProofLaunch;
-use recorder::{MAX_OUTPUT_BYTES, OutputRecorder};
+use recorded_run::{RecordedRun, is_misread_with_progress, quote_last_lines, record};
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
@@ -58,15 +56,6 @@ pub struct InitRequest {
     pub pick: Option<usize>,
     /// Whether to write the recipe without proving it in a clean copy of the tree.
     pub skips_proof: bool,
-}
-
-/// One run of the user's command, as it is in their checkout.
-struct RecordedRun {
-    end: ProcessEnd,
-    transcript: CommandTranscript,
-    /// The lines that a terminal would still show, without those that were redrawn.
-    lasting_lines: Vec<String>,
-    gpu_line: String,
 }
 
 /// A recipe that is complete but for its build.
@@ -210,57 +199,6 @@ async fn prove(
     proof::prove(&draft.text(build, run, request)?, folder, interrupt).await
 }
 
-/// Whether text that the command later overwrote would be read as rows, or hides its results.
-fn is_misread_with_progress(run: &RecordedRun) -> bool {
-    let whole = &run.transcript;
-    if whole.was_stopped || run.lasting_lines.len() == whole.lines.len() {
-        return false;
-    }
-    let lasting = CommandTranscript {
-        lines: run.lasting_lines.clone(),
-        folder: whole.folder.clone(),
-        ..*whole
-    };
-    match guess::guess(whole).metrics.first() {
-        Some(metric) => {
-            let count = |it: &CommandTranscript| it.rows_read_by(metric).map_or(0, |it| it.len());
-            (1..count(whole)).contains(&count(&lasting))
-        }
-        None => !guess::guess(&lasting).metrics.is_empty(),
-    }
-}
-
-/// Runs the user's command in their checkout, and fails unless its output can be used.
-async fn record(
-    request: &InitRequest,
-    watch: Option<&Watch>,
-    interrupt: &Interrupt,
-) -> Result<RecordedRun> {
-    let (probe, command) = gpu_use::with_probe(process::ProcessCommand {
-        argv: request.command.clone(),
-        folder: request.working_folder.clone(),
-        ..Default::default()
-    });
-    let mut recorder = OutputRecorder::new(request.timeout);
-    let (end, elapsed) = process::supervise(&command, watch, &mut recorder, interrupt).await?;
-    let mut lasting_lines = recorder.take_lasting_lines();
-    for lines in [&mut recorder.lines, &mut lasting_lines] {
-        CommandSecrets::of(&request.command).hide_in(lines);
-    }
-    check_command_outcome(end, &recorder, request)?;
-    Ok(RecordedRun {
-        end,
-        transcript: CommandTranscript {
-            lines: std::mem::take(&mut recorder.lines),
-            folder: request.working_folder.clone(),
-            elapsed,
-            was_stopped: !matches!(end, ProcessEnd::Exited(_)),
-        },
-        lasting_lines,
-        gpu_line: gpu_use::recipe_line(probe).await,
-    })
-}
-
 async fn choose_metrics(
     request: &InitRequest,
     transcript: &CommandTranscript,
@@ -324,48 +262,6 @@ async fn rule_out_a_constant(
         guess.metrics.push(DraftMetric { name, ..varying });
     }
     Ok(())
-}
-
-fn quote_last_lines(lines: &[String]) -> String {
-    let mut last = LastLines::keeping(8);
-    lines.iter().for_each(|line| last.push(line));
-    last.quoted()
-}
-
-/// Fails if the command's output cannot be used: the command failed, printed too much, or was a
-/// benchmark harness that was stopped before it finished.
-fn check_command_outcome(
-    end: ProcessEnd,
-    recorder: &OutputRecorder,
-    request: &InitRequest,
-) -> Result<()> {
-    match end {
-        ProcessEnd::Exited(status)
-            if !status.success() && status.code() != Some(request.exit_code) =>
-        {
-            let advice = status
-                .code()
-                .map(|code| format!("; if that is its normal end, pass --exit-code {code}"));
-            bail!(
-                "the command {}, so no recipe was written{}{}",
-                describe_exit(status),
-                advice.unwrap_or_default(),
-                quote_last_lines(&recorder.lines)
-            )
-        }
-        ProcessEnd::Exited(_) if recorder.is_full() => {
-            bail!(
-                "the command printed more than the limit of {} MiB; make it quieter, or write {FILE_NAME} by hand",
-                MAX_OUTPUT_BYTES >> 20
-            )
-        }
-        ProcessEnd::Interrupted(signal) if recorder.is_a_harness => Err(signal.into()),
-        ProcessEnd::Stopped if recorder.is_a_harness => bail!(
-            "the benchmarks did not end within {}; raise --timeout, or run fewer, as each launch will take that long",
-            text::duration(request.timeout)
-        ),
-        _ => Ok(()),
-    }
 }
 
 /// Returns the recipe's `ends` or `exit_codes` line, which says how the program finishes. A program
