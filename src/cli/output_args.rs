@@ -15,7 +15,7 @@ pub struct OutputArgs {
     /// How to render the results [default: text, or as --output ends]
     #[arg(long, env = "BENCH_FORMAT", value_parser = values::format())]
     format: Option<ReportFormat>,
-    /// Write the rendering to this file, and print the text form
+    /// Also write the report to this file
     #[arg(short, long, env = "BENCH_OUTPUT", value_name = "FILE")]
     output: Option<PathBuf>,
     /// Save the record here, as well as in the data folder

@@ -91,7 +91,7 @@ pub struct RunArgs {
     /// Add traced launches, and a table of the GPU's kernels
     #[arg(long, env = "BENCH_KERNELS", value_parser = values::switch)]
     kernels: bool,
-    /// As --kernels, and say what changed in the kernels' machine code
+    /// As --kernels, and say what changed, and where
     #[arg(long, env = "BENCH_EXPLAIN", value_parser = values::switch)]
     explain: bool,
     /// Add sampled launches, and a table of the host's functions
@@ -106,7 +106,7 @@ pub struct RunArgs {
     /// Start each Python afresh, instead of forking it from one that has loaded its modules
     #[arg(long, env = "BENCH_NO_FORK", value_parser = values::switch)]
     no_fork: bool,
-    /// Keep that Python alive for this long, so that the next command skips the imports too
+    /// Keep Python and its imports alive for this long, so that the next command starts sooner
     #[arg(long, env = "BENCH_KEEP_WARM", value_name = "TIME", value_parser = values::positive_time)]
     keep_warm: Option<Duration>,
     /// Fail a launch that gives no reading for this long [default: 15m]

@@ -125,7 +125,8 @@ fn a_gate_on_slow_launches_passes_after_three_minutes_and_says_what_it_missed() 
     );
     assert_eq!(gate::exit_code(&record, Some(2.0)), 0);
     assert!(
-        text_report(&record).contains("the gate cannot exclude slow launches rarer than 3 in 11")
+        text_report(&record)
+            .contains("the gate cannot exclude that up to 3 in 11 launches are slow")
     );
     assert!(
         !text_report(&run(2, with_gate(RunSpec::default()), |_| Ok(vec![1.0])))

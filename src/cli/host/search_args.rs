@@ -58,7 +58,7 @@ fn adapt_option_for_search(option: Arg) -> Arg {
         "margin" => option.help("Changes inside ±PCT are not sought [default: twice the precision]"),
         "schedule" => option.help("adaptive, the default, stops each comparison once it has its answer; --repeats implies fixed"),
         "kernels" => option.help("In a bisection, add a table of the GPU's kernels for each change"),
-        "explain" => option.help("As --kernels, and say what changed in the kernels' machine code"),
+        "explain" => option.help("As --kernels, and say what changed, and where"),
         "vary" | "sweep" | "profile" | "fail_if_slower" | "allow_missing" => option.hide(true),
         _ => option,
     }

@@ -168,7 +168,7 @@ fn coverage_sentence(coverage: &VerdictCoverage) -> String {
 fn undetected_slow_launches(launches: usize) -> String {
     match launches {
         0..=3 => "that some launches are slow".to_owned(),
-        _ => format!("slow launches rarer than 3 in {launches}"),
+        _ => format!("that up to 3 in {launches} launches are slow"),
     }
 }
 

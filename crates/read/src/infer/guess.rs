@@ -3,8 +3,9 @@
 
 use super::draft_metric::DraftMetric;
 use super::metric_search::find_metric;
+use super::quantity::quantity_kind;
 use super::rank::{self, MIN_RESULT_SCORE, SameLabelReadings};
-use super::scan::UnitPosition;
+use super::scan::{FoundReading, UnitPosition};
 use super::transcript::CommandTranscript;
 use crate::readers::volatile_text;
 use bench_core::regex;
@@ -74,15 +75,19 @@ pub fn guess(transcript: &CommandTranscript) -> MetricGuess {
             }
         }
     }
-    let chosen_line = best.map(|it| &transcript.lines[it.last().line_index]);
-    whole_table(transcript, chosen_line, lines_of_the_choice).unwrap_or(guess)
+    whole_table(
+        transcript,
+        best.map(SameLabelReadings::last),
+        lines_of_the_choice,
+    )
+    .unwrap_or(guess)
 }
 
 /// Returns the general reader of tables, if a pattern reads nothing, or only a part of a table: that is,
-/// `chosen_line` and others, `line_count` in all.
+/// the `chosen` reading and others, `line_count` in all. A table of speeds also beats a time outside it.
 fn whole_table(
     transcript: &CommandTranscript,
-    chosen_line: Option<&String>,
+    chosen: Option<&FoundReading>,
     line_count: usize,
 ) -> Option<MetricGuess> {
     let metric = DraftMetric {
@@ -93,7 +98,14 @@ fn whole_table(
     let is_better = !transcript.was_stopped
         && rows.len() > line_count.max(1)
         && rows.iter().all(|it| !volatile_text().is_match(&it.name))
-        && chosen_line.is_none_or(|line| rows.iter().any(|it| it.line == *line));
+        && chosen.is_none_or(|chosen| {
+            rows.iter()
+                .any(|it| it.line == transcript.lines[chosen.line_index])
+                || (!chosen.kind.is_speed
+                    && rows
+                        .iter()
+                        .all(|it| quantity_kind(&it.unit).is_some_and(|it| it.is_speed)))
+        });
     is_better.then(|| MetricGuess {
         metrics: vec![metric],
         ..MetricGuess::default()
@@ -194,17 +206,44 @@ pub(super) mod tests {
 
     #[test]
     fn the_rows_between_bars_are_read_and_nothing_around_them() {
-        let rows = |output| {
-            let transcript = transcript(output);
-            let guess = guess(&transcript);
-            assert!(!guess.is_unsure);
-            transcript.rows_read_by(&guess.metrics[0]).unwrap()
-        };
         let tests = "timer (resolution: 1.0ns)\n│ pack │ 4.5µs │ 1.7% │ 0.20s │\n\
                      │ send │ 6.5µs │ 1.9% │ 0.20s │\n=== 2 passed, 3 deselected in 1.49s ===";
-        assert_eq!(rows(tests), ["time/pack", "time/send"]);
+        assert_eq!(rows_of(tests), ["time/pack", "time/send"]);
         let remarks = "pack | 0.25 s | baseline\nsend | 0.50 s | 50.0%\nwait | 1.00 s | 25.0%";
-        assert_eq!(rows(remarks), ["time/pack", "time/send", "time/wait"]);
+        assert_eq!(rows_of(remarks), ["time/pack", "time/send", "time/wait"]);
+    }
+
+    fn rows_of(output: &str) -> Vec<String> {
+        let transcript = transcript(output);
+        let guess = guess(&transcript);
+        assert!(!guess.is_unsure);
+        transcript.rows_read_by(&guess.metrics[0]).unwrap()
+    }
+
+    #[test]
+    fn a_table_of_speeds_beats_a_time_in_the_text_above_it() {
+        let output = "One pass needs about 63 ms.\nStep    Top Rate kB/s  Mean time\n\
+                      Pack:       4.5     0.25\nSend:       6.5     0.5";
+        assert_eq!(rows_of(output), ["Pack", "Send"]);
+    }
+
+    #[test]
+    fn a_row_with_a_further_figure_still_belongs_to_its_list() {
+        let output = "put  50 keys in 0.8 secs, 62 op/sec, 26.5 bytes/op\nget  50 keys in 0.4 secs, 125 op/sec";
+        assert_eq!(rows_of(output), ["speed/put", "speed/get"]);
+    }
+
+    #[test]
+    fn headings_that_name_settings_part_equal_figures_and_counters_do_not() {
+        let output = |word, rows: &str| {
+            [10, 1]
+                .map(|it| format!("With {word} {it} now\n{rows}"))
+                .concat()
+        };
+        let (one, two) = ("pack 5.5 MB/s\n", "pack 5.5 MB/s\nsend 6.5 MB/s\n");
+        let count = |word, rows| rows_of(&output(word, rows)).len();
+        assert_eq!([count("size", one), count("size", two)], [2, 4]);
+        assert_eq!([count("run", one), count("run", two)], [1, 2]);
     }
 
     #[test]

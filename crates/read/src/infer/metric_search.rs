@@ -40,31 +40,56 @@ pub(super) fn find_metric<'g>(
     // probably ordinary rows of a list that happen to have such names.
     let summaries = rows.iter().filter(|row| row.is_total_or_average).count();
     let is_real_summary = group.is_total_or_average && summaries <= 2;
-    let is_a_list =
-        !is_real_summary && (rows.len() > 1 || differ_in_a_setting(&group_readings, transcript));
+    let labels =
+        (group.readings.iter()).map(|it| &transcript.lines[it.line_index][..it.value_range.start]);
+    let is_a_list = !is_real_summary && (rows.len() > 1 || differ_in_a_setting(labels, transcript));
     let rows: Vec<&FoundReading> = rows.iter().flat_map(|row| &row.readings).collect();
     if is_a_list && let Some(metric) = multi_row_metric(group.last(), &rows, transcript) {
-        return Some((metric, rows));
+        return Some((parted_by_settings(metric, group, transcript), rows));
     }
     let metric = single_row_metric(group.last(), &group_readings, transcript)
         .or_else(|| multi_row_metric(group.last(), &group_readings, transcript))?;
-    Some((metric, group_readings))
+    Some((
+        parted_by_settings(metric, group, transcript),
+        group_readings,
+    ))
 }
 
-/// Returns whether the readings' lines differ in a parameter, as `size 1024` and `size 2048` do,
+/// Gives `metric` a section if each reading of `group` has a heading with another setting. They are then
+/// different benchmarks, even if their figures happen to be alike in this run.
+fn parted_by_settings(
+    metric: DraftMetric,
+    group: &SameLabelReadings,
+    transcript: &CommandTranscript,
+) -> DraftMetric {
+    let with_a_section = || {
+        let is_pooled = metric.section.is_none() && group.readings.len() > 1;
+        let parted = is_pooled.then(|| under_headings(&metric, group.last(), transcript))??;
+        let section = Regex::new(parted.section.as_ref()?).ok()?;
+        let headings = Vec::from_iter(transcript.lines.iter().filter(|it| section.is_match(it)));
+        let are_settings = headings.len() == group.readings.len()
+            && differ_in_a_setting(headings.into_iter().map(String::as_str), transcript);
+        are_settings.then_some(DraftMetric {
+            reduce: None,
+            ..parted
+        })
+    };
+    with_a_section().unwrap_or(metric)
+}
+
+/// Returns whether the `labels` differ in a parameter, as `size 1024` and `size 2048` do,
 /// rather than in a counter, as `run 1` and `run 2` do.
-fn differ_in_a_setting(readings: &[&FoundReading], transcript: &CommandTranscript) -> bool {
-    let first_number = |reading: &&FoundReading| {
-        let label = volatile_text().replace_all(
-            &transcript.lines[reading.line_index][..reading.value_range.start],
-            " ",
-        );
+fn differ_in_a_setting<'t>(
+    labels: impl Iterator<Item = &'t str>,
+    transcript: &CommandTranscript,
+) -> bool {
+    let first_number = |label: &str| {
+        let label = volatile_text().replace_all(label, " ");
         let number = regex!(r"[0-9][0-9.]*").find(&label)?;
         let role = NumberRole::after(&label[..number.start()]);
         Some((role, number.as_str().parse::<u64>().ok()?))
     };
-    let Some((roles, numbers)) = readings
-        .iter()
+    let Some((roles, numbers)) = labels
         .map(first_number)
         .collect::<Option<(Vec<_>, Vec<_>)>>()
     else {
@@ -132,10 +157,11 @@ fn under_headings(
     reading: &FoundReading,
     transcript: &CommandTranscript,
 ) -> Option<DraftMetric> {
+    let pattern = Regex::new(metric.pattern.as_ref()?).ok()?;
     let headings = transcript.lines[..reading.line_index]
         .iter()
         .rev()
-        .filter(|line| !line.trim().is_empty())
+        .filter(|line| !line.trim().is_empty() && !pattern.is_match(line))
         .take(4);
     let mut under_headings = headings
         .flat_map(|heading| patterns::for_headings(heading))
@@ -191,7 +217,7 @@ fn multi_row_metric(
 /// contains a timestamp, a measured value or the like.
 fn is_stable_name(name: &str) -> bool {
     let mut numbers = regex!(r"\b[0-9]+(?:[.,][0-9]+)*").find_iter(name);
-    let is_measured = regex!(r"[0-9] ?(?:%|[nµum]?s\b|\pL*/s)").is_match(name);
+    let is_measured = regex!(r"[0-9] ?(?:%|[nµum]?s\b|\pL*/s(?:ec)?\b)").is_match(name);
     !volatile_text().is_match(name)
         && !is_measured
         && numbers.all(|it| {

@@ -2,7 +2,7 @@
 //! `bench init` uses the ranking to choose what to measure. The scores are heuristics based on the
 //! nearby words: "total" counts in favour, for example, and "warm-up" or "error" against.
 
-use super::loose_text::stems;
+use super::loose_text::{BLANK, stems};
 use super::quantity::QuantityKind;
 use super::scan::{FoundReading, SpeedAndTimeScanner, UnitPosition};
 use bench_core::regex;
@@ -140,8 +140,9 @@ impl SameLabelReadings {
             |load(ed|ing)?|init\w*|set\x20?up|start\w*|ready|compil\w+|build|warm\w*|dataset|bitrate|transfer|limit|target|interval
             |network|sys|system|user)\b"
         );
-        let is_a_rating = regex!(r"(?i)\b(theoretical|nominal|rated|expected|resolution)\b")
-            .is_match(&nearest_label);
+        let is_a_rating =
+            regex!(r"(?i)\b(theoretical|nominal|rated|expected|resolution|granularity|will)\b")
+                .is_match(&nearest_label);
         let ends_a_test_run = regex!(r"\b(passed|skipped|deselected)\b.* in\W*$").is_match(&label);
         let is_a_detail = detail_words.is_match(&nearest_label)
             || reading.kind.base_unit == "bit/s"
@@ -204,6 +205,10 @@ impl SameLabelReadings {
         };
         let bars = |reading: &FoundReading| reading.masked_line.matches(['|', '│']).count();
         let (one, other) = (self.last(), other.last());
+        // These are the words between a line's first number and its value, as in `get 50 ops in 2 s`.
+        let wording = |it: &FoundReading| Some(stems(it.text_before().split_once(BLANK)?.1));
+        let are_worded_alike =
+            wording(one).is_some_and(|it| it.contains(' ')) && wording(one) == wording(other);
         let is_a_table_row = matches!(one.unit_position, UnitPosition::AfterValue(_))
             && matches!(other.unit_position, UnitPosition::AfterValue(_))
             && [one, other].iter().all(|it| {
@@ -213,7 +218,7 @@ impl SameLabelReadings {
             && bars(one) > 1;
         (&one.kind, one.same_kind_index_in_line) == (&other.kind, other.same_kind_index_in_line)
             && bars(one) == bars(other)
-            && (is_a_table_row || layout(one) == layout(other))
+            && (is_a_table_row || are_worded_alike || layout(one) == layout(other))
     }
 }
 

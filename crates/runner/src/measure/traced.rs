@@ -61,6 +61,8 @@ pub async fn run_rounds(
     };
     let (min_rounds, extra_time) = match purpose {
         LaunchPurpose::Profile => (default_rounds, EXTRA_PROFILED_ROUNDS_TIME),
+        // Two rounds bound a kernel's time, but not the time spent waiting for the host.
+        _ if session.plan().spec.explain => (default_rounds, EXTRA_ROUNDS_TIME),
         _ => (MIN_TRACED_ROUNDS, EXTRA_ROUNDS_TIME),
     };
     let mut side_orders = SideOrderGenerator::new(session.plan(), active_sides.cell);

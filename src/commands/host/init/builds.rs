@@ -9,6 +9,7 @@ use bench_read::recipe::template;
 use bench_runner::bundle::python;
 use bench_runner::isolation::likeness;
 use std::collections::BTreeMap;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -249,7 +250,8 @@ fn python_builds(command: &[String], root: &Path) -> Vec<DraftBuild> {
     let read = |file| std::fs::read(root.join(file)).map(|bytes| text::decode(&bytes));
     let [project, setup] = ["pyproject.toml", "setup.py"].map(|it| read(it).unwrap_or_default());
     if !needs_installing.is_match(&project) && !needs_installing.is_match(&setup) {
-        let is_pure = python::is_a_project(root) && !has_compiled_sources(root);
+        // Sources that the user has not compiled, such as samples, cannot be needed by their command.
+        let is_pure = python::is_a_project(root) && !has_compiled_code(root);
         return Vec::from_iter(is_pure.then(|| DraftBuild::new("", root)));
     }
     if environment::is_uv_run(command) {
@@ -270,25 +272,40 @@ fn python_builds(command: &[String], root: &Path) -> Vec<DraftBuild> {
         .into()
 }
 
-/// Returns whether the project has C, C++, CUDA, HIP or Rust sources. In a Python project without
+/// Returns whether the checkout holds a compiled program or library. In a Python project without
 /// any, a Makefile is assumed to be for tests and linters rather than for building.
-fn has_compiled_sources(root: &Path) -> bool {
-    let is_a_venv = |path: &Path| path.join("pyvenv.cfg").exists() || path.ends_with(".pixi");
-    let entries = walkdir::WalkDir::new(root).max_depth(3).into_iter();
-    entries
-        .filter_entry(|entry| !is_a_venv(entry.path()))
-        .flatten()
-        .any(|entry| {
-            let extension = entry.path().extension().unwrap_or_default();
-            ["c", "cc", "cpp", "cu", "rs", "hip"]
-                .iter()
-                .any(|known| extension == *known)
-        })
+fn has_compiled_code(root: &Path) -> bool {
+    let is_of_a_tool = |path: &Path| {
+        path.join("pyvenv.cfg").exists() || [".pixi", ".git"].iter().any(|it| path.ends_with(it))
+    };
+    let entries = walkdir::WalkDir::new(root).into_iter();
+    let mut entries = entries
+        .filter_entry(|it| !is_of_a_tool(it.path()))
+        .flatten();
+    entries.any(|entry| {
+        let is_executable = entry
+            .metadata()
+            .is_ok_and(|it| it.is_file() && it.mode() & 0o111 != 0);
+        regex!(r"\.(?:so|dylib|a|o|ptx|cubin|fatbin|hsaco|spv)$")
+            .is_match(&entry.file_name().to_string_lossy())
+            || (is_executable && likeness::is_native_code(entry.path()))
+    })
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_python_project_needs_make_only_if_the_user_has_compiled_something() {
+        let root = tempfile::tempdir().unwrap();
+        let build_after = |file| {
+            std::fs::write(root.path().join(file), "").unwrap();
+            likely_builds(&["python".into()], root.path(), root.path())[0].description()
+        };
+        let builds = ["pyproject.toml", "Makefile", "sample.c", "quick.so"].map(build_after);
+        assert_eq!(builds[2..], ["with no build", "built by `make`"]);
+    }
 
     #[test]
     fn a_package_with_compiled_parts_is_never_run_without_being_installed() {

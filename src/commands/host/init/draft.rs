@@ -28,7 +28,7 @@ impl DraftLaunch {
         let launcher = EnvironmentLauncher::of(command, folder);
         let inner = launcher.as_ref().map_or(command, |it| &it.inner_command);
         let benchmark = benchmark_files::find(inner, folder, root);
-        let advice = "every side runs A's; remove a file that also holds measured code";
+        let advice = "every side runs A's copy, so list no file that holds measured code";
         let (lines, inputs) = super::checkout::recipe_lines(inner, folder, began, &benchmark);
         let benchmark = list_line("benchmark", &benchmark, advice);
         DraftLaunch {

@@ -40,6 +40,8 @@ struct CellWithoutAUnit {
 #[derive(Default)]
 struct TableScanner {
     columns: Vec<TableColumnHeading>,
+    /// The same headings, if their titles have several words and wider gaps between them.
+    wide_columns: Vec<TableColumnHeading>,
     /// The title and the unit of the list that is being read.
     list: Option<(String, String)>,
     /// The title of a table between bars, and of the part of it that is being read.
@@ -110,6 +112,14 @@ impl TableScanner {
         };
         let columns = Vec::from_iter(cells.iter().map(column));
         if columns.iter().any(|it| it.unit.is_some()) || line.contains('|') {
+            let titles = regex!(r"\S+(?: \S+)*")
+                .find_iter(line)
+                .filter(|_| !line.contains('|'));
+            self.wide_columns = Vec::from_iter(titles.map(|it| TableColumnHeading {
+                title: it.as_str().to_owned(),
+                span: it.range(),
+                unit: unit_in(it.as_str()),
+            }));
             self.columns = columns;
             self.part.clear();
         }
@@ -117,9 +127,13 @@ impl TableScanner {
 
     /// Returns the column of each cell. Without a cell for each column, that goes by their places.
     fn columns_of(&self, cells: &[TextCell]) -> Vec<Option<&TableColumnHeading>> {
-        match cells.len() == self.columns.len() {
-            true => self.columns.iter().map(Some).collect(),
-            false => (cells.iter())
+        let unit_count = |all: &[TableColumnHeading]| all.iter().flat_map(|it| &it.unit).count();
+        let fitting = [&self.columns, &self.wide_columns]
+            .into_iter()
+            .find(|it| it.len() == cells.len() && unit_count(it) == unit_count(&self.columns));
+        match fitting {
+            Some(columns) => columns.iter().map(Some).collect(),
+            None => (cells.iter())
                 .map(|cell| self.columns.iter().find(|it| overlap(&it.span, &cell.span)))
                 .collect(),
         }
@@ -158,7 +172,7 @@ impl TableScanner {
             }
         };
         let label = placed[..figures.first()?.0].iter().filter(names_the_row);
-        let mut name = Vec::from_iter(label.map(|it| it.0.text)).join(" ");
+        let mut name = Vec::from_iter(label.map(|it| it.0.text.trim_end_matches(':'))).join(" ");
         if name.is_empty() {
             // nanobench puts the name last, in backticks, with remarks on the noise around it.
             name = regex!(r"`([^`]+)`").captures(cells.last()?.text)?[1].to_owned();
@@ -274,6 +288,16 @@ mod tests {
         assert_eq!(
             rows(table),
             ["pack = 4500.0000 B/s", "send = 6500.0000 B/s"]
+        );
+    }
+
+    #[test]
+    fn a_title_may_have_several_words() {
+        let table =
+            "Step    Top Rate kB/s  Mean time\nPack:       4.5     0.25\nSend:       6.5     0.5";
+        assert_eq!(
+            rows(table),
+            ["Pack = 4500.0000 B/s", "Send = 6500.0000 B/s"]
         );
     }
 
