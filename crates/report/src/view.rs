@@ -187,17 +187,17 @@ impl<'a> RecordView<'a> {
             words::rows::notes(self.record),
         ]
         .concat();
-        let contradicts_its_medians = |it: RowView| {
+        let contradicts_its_medians = |it: &RowView| {
             let [a, b] = [it.comparison.a.median, it.comparison.b.median];
             let (change, of_medians) = (it.comparison.delta_pct, 100.0 * (b / a - 1.0));
             change * of_medians < 0.0 && change.abs().min(of_medians.abs()) > 0.5
         };
-        if self.headline_results().any(contradicts_its_medians) {
-            notes.push(
-                "a change and its medians point in opposite directions. Trust the change: it compares \
-                 launches that ran close together, which cancels the machine's drift"
-                    .to_owned(),
-            );
+        if let Some(result) = self.headline_results().find(contradicts_its_medians) {
+            notes.push(format!(
+                "the change in {} and its medians point in opposite directions. Trust the change: it \
+                 compares launches that ran close together, which cancels the machine's drift",
+                self.measurements.metrics[result.row.metric].name
+            ));
         }
         notes.extend(crate::functions::problem(self));
         if self.measurements.times_kernels() {

@@ -66,7 +66,11 @@ pub fn guess(transcript: &CommandTranscript) -> MetricGuess {
                 (guess.metrics).extend(others.map(|it| DraftMetric { reduce, ..it }));
             }
             Some(best) if group.main_result_score + CLOSE_SCORE_GAP < best.main_result_score => {
-                break;
+                let is_a_latency =
+                    regex!(r"(?i)\b(latency|rtt)\b").is_match(&group.last().masked_line);
+                if is_a_latency && group.main_result_score >= MIN_RESULT_SCORE {
+                    guess.alternatives.push(metric);
+                }
             }
             _ => {
                 guess.is_unsure |=
@@ -228,6 +232,12 @@ pub(super) mod tests {
     }
 
     #[test]
+    fn a_column_of_speeds_is_one_list_whatever_they_count() {
+        let output = "pack  :   607 megabytes  per second\nsign  : 19613 signatures per second";
+        assert_eq!(rows_of(output), ["speed/pack", "speed/sign"]);
+    }
+
+    #[test]
     fn a_row_with_a_further_figure_still_belongs_to_its_list() {
         let output = "put  50 keys in 0.8 secs, 62 op/sec, 26.5 bytes/op\nget  50 keys in 0.4 secs, 125 op/sec";
         assert_eq!(rows_of(output), ["speed/put", "speed/get"]);
@@ -265,6 +275,7 @@ pub(super) mod tests {
         };
         assert_eq!(counts("copied: 5.5 MB/s\nhashed: 2.5 H/s"), (1, 1));
         assert_eq!(counts("copied: 5.5 MB/s\ntook 2.5 s"), (1, 0));
+        assert_eq!(counts("copied: 5.5 MB/s\n879 ns RTT"), (1, 1));
         assert_eq!(counts("setup: 2.5 s"), (0, 1));
     }
 }

@@ -216,7 +216,13 @@ impl SameLabelReadings {
                     .is_match(it.text_before().trim_start_matches(['|', '│']))
             })
             && bars(one) > 1;
-        (&one.kind, one.same_kind_index_in_line) == (&other.kind, other.same_kind_index_in_line)
+        // A column of speeds is one list, whatever each of them counts.
+        let are_aligned_speeds = one.value_range.end == other.value_range.end
+            && [one, other]
+                .iter()
+                .all(|it| it.kind.is_speed && it.text_before().contains("  "));
+        (one.kind == other.kind || are_aligned_speeds)
+            && one.same_kind_index_in_line == other.same_kind_index_in_line
             && bars(one) == bars(other)
             && (is_a_table_row || are_worded_alike || layout(one) == layout(other))
     }

@@ -18,7 +18,7 @@ const MAX_NUMBERS_PER_LINE: usize = 30;
 /// Regular expressions for the ways to write a unit of speed or time. Each matches all of a unit's
 /// prefixes (such as `k` and `M`), since programs choose the prefix by the size of the value.
 const UNIT_PATTERNS: [&str; 5] = [
-    r"(?:\pL+ ){0,2}per \pL+",
+    r"(?:\pL+ +){0,2}per \pL+",
     r"(?:(?:[kKMGT]|\pL+illion|thousand) )?\pL*/\pL+",
     r"\pL+ \pL+/\pL+",
     r"(?:[pnµμum]?s|[num]?secs?|\pL*seconds?|min(?:ute)?s?)\b",

@@ -59,10 +59,10 @@ impl DraftBuild {
         let folder = folder.filter(|it| !it.is_empty());
         let build = match self.command.as_deref() {
             None => format!(
-                "# build = {}  # a Makefile, Cargo.toml or CMakeLists.txt is built without this",
+                "# build = {}  # by default, bench builds a Makefile, Cargo.toml or CMakeLists.txt",
                 toml_string(usual_build(&self.folder).unwrap_or("make"))
             ),
-            Some("") => "build = \"\"  # each side imports the project from its own tree".into(),
+            Some("") => "build = \"\"  # the command works in each side's tree as it is".into(),
             Some(command) => format!("build = {}", toml_string(&template::escape(command))),
         };
         let folder = folder.map(|it| format!("build_dir = {}", toml_string(it)));
@@ -98,6 +98,9 @@ pub fn likely_builds(command: &[String], folder: &Path, root: &Path) -> Vec<Draf
         command: None,
         folder: if builds_here { folder } else { root }.to_owned(),
     });
+    if command.first().is_some_and(|it| it == "make") {
+        builds.push(DraftBuild::new("", root));
+    }
     builds
 }
 
@@ -109,11 +112,12 @@ fn cargo_command(command: &[String], folder: &Path) -> Option<DraftBuild> {
             .map(String::as_str)
             .take_while(|it| *it != "--"),
     );
-    let at = 1 + words
+    let program = words
         .iter()
-        .skip(1)
-        .position(|it| !it.starts_with(['+', '-']))?;
-    match (Path::new(words[0]).ends_with("cargo"), words[at]) {
+        .position(|it| *it != "env" && !it.contains('='))?;
+    let is_a_word = |it: &&str| !it.starts_with(['+', '-']);
+    let at = program + 1 + words[program + 1..].iter().position(is_a_word)?;
+    match (Path::new(words[program]).ends_with("cargo"), words[at]) {
         (true, "bench" | "test") => words.push("--no-run"),
         (true, "run") => words[at] = "build",
         _ => return None,
@@ -305,6 +309,21 @@ mod tests {
         };
         let builds = ["pyproject.toml", "Makefile", "sample.c", "quick.so"].map(build_after);
         assert_eq!(builds[2..], ["with no build", "built by `make`"]);
+    }
+
+    #[test]
+    fn a_command_of_cargo_or_make_says_how_to_build() {
+        let root = tempfile::tempdir().unwrap();
+        let builds = |command: &str| {
+            let command = Vec::from_iter(command.split(' ').map(String::from));
+            let builds = likely_builds(&command, root.path(), root.path()).into_iter();
+            Vec::from_iter(builds.filter_map(|it| Some(it.command?.replace('\'', ""))))
+        };
+        assert_eq!(
+            builds("env FAST=1 cargo bench sort"),
+            ["env FAST=1 cargo bench sort --no-run"]
+        );
+        assert_eq!(builds("make -C speed run"), [""]);
     }
 
     #[test]
