@@ -312,7 +312,8 @@ impl FinishedCommand {
     /// Whether `text` was printed, even if it was wrapped.
     fn has_said(&self, text: &str) -> bool {
         let printed = self.both_streams();
-        printed.contains(text) || printed.replace("\n    ", " ").contains(text)
+        let unwrapped = bench_core::regex!(r"\n {4,}").replace_all(&printed, " ");
+        printed.contains(text) || unwrapped.contains(text)
     }
 
     #[track_caller]

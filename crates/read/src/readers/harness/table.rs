@@ -112,7 +112,7 @@ impl TableScanner {
         };
         let columns = Vec::from_iter(cells.iter().map(column));
         if columns.iter().any(|it| it.unit.is_some()) || line.contains('|') {
-            let titles = regex!(r"\S+(?: \S+)*")
+            let titles = regex!(r"\S+(?:\p{Zs}\S+)*")
                 .find_iter(line)
                 .filter(|_| !line.contains('|'));
             self.wide_columns = Vec::from_iter(titles.map(|it| TableColumnHeading {
@@ -299,6 +299,7 @@ mod tests {
             rows(table),
             ["Pack = 4500.0000 B/s", "Send = 6500.0000 B/s"]
         );
+        assert_eq!(rows(&table.replace(' ', "\u{a0}")), rows(table));
     }
 
     #[test]
