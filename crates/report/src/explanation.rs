@@ -59,15 +59,14 @@ fn summary_of_kernels(view: &RecordView) -> Vec<String> {
 fn summary_of_side(view: &RecordView, table: &KernelTableView, rows: &[KernelRow]) -> Vec<String> {
     // A loop that runs for a set time turns more often on the faster side. The heaviest kernel that
     // both sides run tells how much more often.
-    let steady = || rows.iter().filter(|it| !it.is_start_up);
-    let shared = steady().filter_map(|it| it.a.zip(it.b));
-    let heaviest = shared.max_by(|one, other| one.0.share_pct.total_cmp(&other.0.share_pct));
-    let turns = heaviest.map_or(1.0, |(a, b)| b.calls / a.calls);
+    let turns = KernelRow::heaviest_shared(rows).map_or(1.0, |(a, b)| b.calls / a.calls);
     let total = |it: Option<KernelSummary>| it.map_or(0.0, |it| it.seconds * it.calls);
     let effect = |row: &KernelRow| total(row.b) / turns - total(row.a);
 
     let margin_pct = view.plan.margin_pct;
-    let changed = steady().filter(|it| it.exceeds_margin(margin_pct));
+    let changed = rows
+        .iter()
+        .filter(|it| !it.is_start_up && it.exceeds_margin(margin_pct));
     let (paired, alone): (Vec<_>, Vec<_>) = changed.partition(|it| it.delta_pct.is_some());
     let replaced: f64 = alone.iter().map(|it| effect(it)).sum();
     let all = paired.iter().map(|it| effect(it).abs()).sum::<f64>() + replaced.abs();

@@ -238,6 +238,22 @@ fn estimate(
     RatioEstimator::estimate_of(&measurements.plan, observations)
 }
 
+/// Returns the method for `row_count` comparisons of traced launches, which share the error rate.
+pub(super) fn interval_method(measurements: &Measurements, row_count: usize) -> IntervalMethod {
+    let run_method = IntervalMethod::of(measurements);
+    let kernels_decided_stopping = measurements.times_kernels();
+    IntervalMethod {
+        stopping: if kernels_decided_stopping {
+            run_method.stopping
+        } else {
+            StoppingCorrection::FixedSample
+        },
+        comparison_count: measurements.plan.candidates().count(),
+        suite_significance_divisor: row_count.max(1) as f64,
+        ..run_method
+    }
+}
+
 fn rows(measurements: &Measurements, side: SideId, sides: [&TracedLaunches; 2]) -> Vec<KernelRow> {
     let (plan, pairs) = (&measurements.plan, pairs(measurements, side, sides));
     let estimates = Vec::from_iter(
@@ -246,19 +262,7 @@ fn rows(measurements: &Measurements, side: SideId, sides: [&TracedLaunches; 2]) 
             .map(|pair| estimate(measurements, sides, pair, |time| time.seconds)),
     );
     let compared = Vec::from_iter(estimates.iter().flatten().copied());
-    let run_method = IntervalMethod::of(measurements);
-    let kernels_decided_stopping = measurements.times_kernels();
-    let method = IntervalMethod {
-        stopping: if kernels_decided_stopping {
-            run_method.stopping
-        } else {
-            StoppingCorrection::FixedSample
-        },
-        comparison_count: plan.candidates().count(),
-        suite_significance_divisor: compared.len().max(1) as f64,
-        ..run_method
-    }
-    .benjamini_hochberg(&compared);
+    let method = interval_method(measurements, compared.len()).benjamini_hochberg(&compared);
 
     let row = |(pair, typical_estimate): (KernelPair, Option<RatioEstimate>)| {
         let [a, b] = [0, 1].map(|index| Some(sides[index].summary(pair.kernels[index]?)));

@@ -1,16 +1,16 @@
 //! Compares where the time on the GPU went: into kernels, into copies, or into waiting for the host. Each
 //! traced launch gives one sample of each part, without its start-up.
 
-use super::kernels::last_cell;
+use super::kernels::{interval_method, last_cell};
 use crate::model::{
     BetterDirection, KernelId, KernelRow, Measurements, Sample, SideId, TimelineComparison,
     TimelinePart, TimelineShare, Verdict,
 };
-use crate::stats::{self, IntervalMethod, Observation, RatioEstimator, StoppingCorrection};
+use crate::stats::{self, Observation, RatioEstimator};
 use std::collections::BTreeSet;
 
 /// Kernels, copies and waiting share the error rate.
-const PART_COUNT: f64 = 3.0;
+const PART_COUNT: usize = 3;
 
 struct LaunchTimeline {
     launch_index: usize,
@@ -30,13 +30,12 @@ pub fn compare(measurements: &Measurements, kernels: &[KernelRow]) -> Vec<Timeli
 
 fn of_side(measurements: &Measurements, rows: &[KernelRow]) -> Option<TimelineComparison> {
     let sides = [SideId::A, rows[0].side];
-    let (start_up, steady): (Vec<_>, Vec<_>) = rows.iter().partition(|it| it.is_start_up);
-    let shared = steady.iter().filter_map(|it| it.a.zip(it.b));
-    let heaviest = shared.max_by(|one, other| one.0.share_pct.total_cmp(&other.0.share_pct));
+    let heaviest = KernelRow::heaviest_shared(rows);
     let mut launches = Vec::new();
     for (index, side) in sides.into_iter().enumerate() {
-        let left_out = start_up
+        let left_out = rows
             .iter()
+            .filter(|it| it.is_start_up)
             .filter_map(|it| Some([it.a, it.b][index]?.kernel));
         let counted = heaviest.map(|(a, b)| [a, b][index].kernel);
         launches.extend(timelines(measurements, side, &left_out.collect(), counted)?);
@@ -54,12 +53,7 @@ fn of_side(measurements: &Measurements, rows: &[KernelRow]) -> Option<TimelineCo
         sides.map(|side| stats::median(of_side(side).map(|it| value(it, of))))
     };
     let plan = &measurements.plan;
-    let mut method = IntervalMethod::of(measurements);
-    (method.comparison_count, method.suite_significance_divisor) =
-        (plan.candidates().count(), PART_COUNT);
-    if !measurements.times_kernels() {
-        method.stopping = StoppingCorrection::FixedSample;
-    }
+    let method = interval_method(measurements, PART_COUNT);
     let part = |of: fn(&TimelineShare) -> f64| {
         let observations = launches.iter().map(|launch| {
             let sample = Sample {

@@ -229,6 +229,13 @@ impl fmt::Display for KernelShape {
 }
 
 impl KernelRow {
+    /// Returns the heaviest kernel among `rows` that both sides run after their start-up, as it is on each.
+    pub fn heaviest_shared(rows: &[KernelRow]) -> Option<(KernelSummary, KernelSummary)> {
+        let steady = rows.iter().filter(|it| !it.is_start_up);
+        let shared = steady.filter_map(|it| it.a.zip(it.b));
+        shared.max_by(|one, other| one.0.share_pct.total_cmp(&other.0.share_pct))
+    }
+
     /// Returns the larger of the kernel's shares of GPU time on the two sides.
     pub fn share_pct(&self) -> f64 {
         [self.a, self.b]
