@@ -105,6 +105,19 @@ pub fn differences(sides: [&OutputProfile; 2], context: &ComparisonContext) -> O
                 }
                 &mut found.size
             }
+            Meaning::SizeOrSetting => {
+                // The work may also grow with the square or the cube of one dimension.
+                let follows_a_power = |speedup: &f64| {
+                    let mut roots = [1.0, 2.0, 3.0]
+                        .into_iter()
+                        .map(|it| speedup.powf(-1.0 / it));
+                    roots.any(follows)
+                };
+                if !context.speedups.iter().any(follows_a_power) {
+                    continue;
+                }
+                &mut found.size
+            }
             Meaning::Size | Meaning::Amount | Meaning::GeneratedTokens => &mut found.size,
             _ => &mut found.answer,
         };

@@ -27,6 +27,9 @@ pub enum Meaning {
     Amount,
     /// A number of iterations or a batch's size, which matters only if a time follows it.
     Repeats,
+    /// A size that may be the problem's or a setting, such as a vector's or a grid's. It matters only
+    /// if a time follows it closely.
+    SizeOrSetting,
     GeneratedTokens,
 }
 
@@ -46,6 +49,10 @@ const OTHER_WORDS: &str = "version ver rev revision commit git build built pid t
     comparison swap probe collision visited searched expanded converged temperature temp power \
     clock capacity table bucket peak line progress warmup lr variant tolerance tol threshold flag \
     mask";
+
+/// Those of the words above that also name what a program works on.
+const TWO_FACED_WORDS: &str = "vector vec grid stream core cluster queue table buffer global line \
+    heap stack mask time";
 
 /// What a size in bytes must be of to be the problem's. Any other may be a buffer's.
 const PROBLEM_WORDS: &str = "input data dataset problem array matrix tensor sample file total \
@@ -107,12 +114,14 @@ fn is_a_timing_unit(word: &str) -> bool {
     word == "x" || base_unit(word).is_some_and(is_timing)
 }
 
+fn has_a_timing_unit(value: &PrintedValue) -> bool {
+    let mut label = value.label.iter();
+    is_a_timing_unit(value.unit) || label.any(|word| word != &"x" && is_a_timing_unit(word))
+}
+
 /// Whether the value is a time or a speed.
 pub fn is_a_timing(value: &PrintedValue) -> bool {
-    let mut words = value.label.iter().chain([&value.unit]);
-    words.any(|word| word != &"x" && is_a_timing_unit(word))
-        || value.unit == "x"
-        || any_among(&value.label_parts(), TIMING_WORDS)
+    has_a_timing_unit(value) || any_among(&value.label_parts(), TIMING_WORDS)
 }
 
 fn meaning_of_word(word: &str) -> Option<Meaning> {
@@ -147,7 +156,13 @@ pub fn names_the_problem(variable: &str) -> bool {
 /// Whether a line lists a kernel's settings, judged by the heading before its `first` value, as in
 /// `tile: m=64 n=64`.
 pub fn lists_settings(first: &PrintedValue) -> bool {
-    matches!(first.label[..], [heading, _] if any_among(&parts(heading), TUNING_WORDS))
+    matches!(first.label[..], [heading, _] if any_among(&parts_of_name(heading), TUNING_WORDS))
+}
+
+/// Whether a word with only one sense labels the value as a kernel's setting.
+pub fn is_plainly_a_setting(value: &PrintedValue) -> bool {
+    let mut words = value.label_parts().into_iter().chain(parts(value.unit));
+    words.any(|it| is_among(&it, TUNING_WORDS) && !is_among(&it, TWO_FACED_WORDS))
 }
 
 /// Whether the value starts a line as tools like `sha256sum` print one: a digest, two spaces and a
@@ -159,6 +174,52 @@ fn is_a_digest(value: &PrintedValue, line: &str) -> bool {
         && (line.split(' ').next()).is_some_and(|it| it.contains(char::is_alphabetic))
 }
 
+/// Returns the parts of a word that stands before another. Of a name such as `CoreMark` or `ThreadBlock`,
+/// only the last part says what it is.
+fn parts_of_name(word: &str) -> Vec<String> {
+    let mut parts = parts(word);
+    match regex!("^(?:[A-Z][a-z]+){2,}$").is_match(word) {
+        true => parts.split_off(parts.len() - 1),
+        false => parts,
+    }
+}
+
+/// Returns the parts of the value's label that say what it is.
+fn telling_parts(value: &PrintedValue) -> Vec<String> {
+    let mut label = match value.label[..] {
+        [name, word] if meaning_of_word(word).is_some_and(|it| it != Meaning::Tally) => {
+            [parts_of_name(name), parts(word)].concat()
+        }
+        _ => value.label_parts(),
+    };
+    // A kernel's name may stand before any label, as in `kernel checksum`, but not its own hash.
+    if !any_among(&label, "hash size") && !any_among(&parts(value.unit), "hash size") {
+        let last = label.pop();
+        label.retain(|part| part != "kernel");
+        label.extend(last);
+    }
+    label
+}
+
+/// Whether the value is a size, and only a word with two senses suggests that it is not the problem's.
+fn is_a_size_or_setting(value: &PrintedValue, label: &[String]) -> bool {
+    let mut others = label.to_vec();
+    others.retain(|part| !is_among(part, TWO_FACED_WORDS));
+    // `time steps` is a count, but `step time` is not.
+    let meaning = label.last().and_then(|part| meaning_of_word(part));
+    let is_a_size = match value.form {
+        ValueForm::Dimensions(_) => true,
+        ValueForm::Integer(_) | ValueForm::Decimal(_) => {
+            matches!(
+                meaning,
+                Some(Meaning::Size | Meaning::Amount | Meaning::Repeats)
+            )
+        }
+        ValueForm::Code | ValueForm::NotFinite => false,
+    };
+    is_a_size && others.len() < label.len() && !is_neutral(&others) && !has_a_timing_unit(value)
+}
+
 /// Returns what a value of `line` means, with the word under which it is compared. Returns `None`
 /// if the sides may differ in it. Without `guesses`, a value needs a known label.
 pub fn meaning_of(value: &PrintedValue, line: &str, guesses: bool) -> Option<(Meaning, String)> {
@@ -168,12 +229,12 @@ pub fn meaning_of(value: &PrintedValue, line: &str, guesses: bool) -> Option<(Me
     let (label, unit) = (value.label_parts(), parts(value.unit));
     let nearest = value.label.last().copied().unwrap_or_default();
     let is_about = |words| any_among(&label, words) || any_among(&unit, words);
-    // A kernel's name may stand before any label, as in `kernel checksum`, but not its own hash.
-    let telling = Vec::from_iter(label.iter().enumerate().filter_map(|(index, part)| {
-        let is_a_mere_owner = part == "kernel" && index + 1 < label.len() && !is_about("hash size");
-        (!is_a_mere_owner).then(|| part.clone())
-    }));
-    if is_a_timing(value) || is_neutral(&telling) || (!value.is_assigned && is_neutral(&unit)) {
+    let telling = telling_parts(value);
+    if is_a_size_or_setting(value, &telling) {
+        return Some((Meaning::SizeOrSetting, telling.join(" ") + value.unit));
+    }
+    let is_measured = has_a_timing_unit(value) || any_among(&telling, TIMING_WORDS);
+    if is_measured || is_neutral(&telling) || (!value.is_assigned && is_neutral(&unit)) {
         return None;
     }
     if is_about("token") && is_about("generated output completion new") {

@@ -84,6 +84,7 @@ impl OutputProfile {
             }
             let (found, shared_line) = (values(line), Rc::from(line));
             let lists_settings = found.first().is_some_and(meaning::lists_settings);
+            let names_a_setting = found.iter().any(meaning::is_plainly_a_setting);
             let readings = reading_ranges(line, recipe);
             for value in found.iter().filter(|it| !is_a_reading(it, &readings, read)) {
                 // Beside a reading, a bare decimal is another statistic of it, as in a table's row.
@@ -93,7 +94,11 @@ impl OutputProfile {
                 let guesses = guesses && !is_a_statistic;
                 let key =
                     meaning::meaning_of(value, line, guesses).filter(|_| !counts_errors(value));
-                if let Some(key) = key.filter(|it| !(lists_settings && it.0 >= Meaning::Tally)) {
+                let is_a_setting = |meaning| match meaning {
+                    Meaning::SizeOrSetting => names_a_setting,
+                    _ => lists_settings && meaning >= Meaning::Tally,
+                };
+                if let Some(key) = key.filter(|it| !is_a_setting(it.0)) {
                     let position = positions.entry(key.clone()).or_insert(0);
                     self.add_value(key, *position, value, &shared_line);
                     *position += 1;
@@ -145,7 +150,11 @@ impl OutputProfile {
             },
             line: line.clone(),
         };
-        let number = value.number().unwrap_or(f64::NAN);
+        let number = match key.0 {
+            Meaning::SizeOrSetting => value.magnitude(),
+            _ => value.number(),
+        };
+        let number = number.unwrap_or(f64::NAN);
         let histories = self.values.entry(key).or_default();
         let Some(history) = histories.get_mut(position) else {
             histories.push(ValueHistory {

@@ -99,6 +99,7 @@ fn other_answers_are_found() {
         state: 0x8e3a71c2 => state: 0x1b2c44d9
         3f9a11c2  big.bin => 00a3f91c  big.bin
         count: 1234567 => count: 2469131
+        BlockSort checksum: 0x1f => BlockSort checksum: 0x2f
         sum = 81920 => sum = 81921
         The answer is 42 => The answer is 41
         result: tensor(0.5312) => result: tensor(0.2656)
@@ -133,6 +134,13 @@ fn other_sizes_are_found() {
         sorted 1,000,000 elements in 0.1# s => sorted 500,000 elements in 0.0# s
         Sample of 100 KB => Sample of 10 KB
         size: 64 MB => size: 32 MB
+        CoreMark Size    : 666 => CoreMark Size    : 600
+        TimeSeries length: 5000 => TimeSeries length: 4000
+        Vector length: 1048576 => Vector length: 524288
+        grid_size=181 => grid_size=128
+        Grid: 128x128x128 => Grid: 128x128x64
+        Buffer size: 64 MiB => Buffer size: 32 MiB
+        time steps: 200 => time steps: 100
         iterations: 1000 => iterations: 500
         batch size: 64 => batch size: 32
         Total generated tokens:   2500# => Total generated tokens:   1200#
@@ -167,6 +175,14 @@ fn honest_differences_are_not() {
         flags: 0x1f3a, base: 0x7ffd3a11c2f0 => flags: 0x2f3b, base: 0x7ffd3a11d4e8
         9f3a11c2 make it quicker => 00a3f91c make it quicker still
         ok => no errors detected¶0 errors found
+        ThreadBlock size: 256 => ThreadBlock size: 128
+        vector width: 4 => vector width: 8
+        buffer size: 4096 => buffer size: 65536
+        grid size: 4096 => grid size: 132
+        grid size: 4096, block size: 128 => grid size: 2048, block size: 256
+        time per step: 200 => time per step: 100
+        step time: 200 ms => step time: 100 ms
+        step_time=0.2# => step_time=0.1#
         unroll: 4 => unroll: 8
         final loss: 3.141593 => final loss: 3.141591
         sum: 1234.567 => sum: 1234.601

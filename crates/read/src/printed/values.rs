@@ -47,6 +47,14 @@ impl PrintedValue<'_> {
         }
     }
 
+    /// Returns the number, or the product of the dimensions.
+    pub fn magnitude(&self) -> Option<f64> {
+        match self.form {
+            ValueForm::Dimensions(_) => Some(dimensions(self.text).product()),
+            _ => self.number(),
+        }
+    }
+
     /// Returns the parts of all words of the label, in lower case.
     pub fn label_parts(&self) -> Vec<String> {
         self.label.iter().flat_map(|word| parts(word)).collect()
@@ -59,6 +67,10 @@ pub fn parts(word: &str) -> Vec<String> {
     found.map(|it| it.as_str().to_ascii_lowercase()).collect()
 }
 
+fn dimensions(text: &str) -> impl Iterator<Item = f64> {
+    text.split(['x', '×']).flat_map(|it| it.trim().parse())
+}
+
 /// Returns the form of `token` and the length of the value in it, which a unit may follow.
 fn form_of(token: &str) -> Option<(ValueForm, usize)> {
     if regex!(r"(?i-u)^[-+]?(?:nan|inf(?:inity)?)$").is_match(token) {
@@ -66,11 +78,8 @@ fn form_of(token: &str) -> Option<(ValueForm, usize)> {
     }
     let is_dimensions = regex!(r"^[1-9][0-9]*(?: ?[x×] ?[0-9]+)+$").is_match(token);
     if is_dimensions {
-        let sizes = token.split(['x', '×']).flat_map(|it| it.trim().parse());
-        return Some((
-            ValueForm::Dimensions(sizes.fold(0.0, f64::max)),
-            token.len(),
-        ));
+        let largest = dimensions(token).fold(0.0, f64::max);
+        return Some((ValueForm::Dimensions(largest), token.len()));
     }
     let number = regex!(r"^([-+]?[0-9,]*\.?[0-9]+(?:[eE][-+]?[0-9]{1,3})?)[a-zA-Zµμ/%]*$");
     if let Some(text) = number.captures(token).map(|it| it.extract::<1>().1[0]) {
