@@ -4,6 +4,7 @@
 
 use crate::fake_cuda::*;
 use crate::support::*;
+use std::os::unix::fs::PermissionsExt;
 
 const SOURCE: &str = r#"
 __constant__ float weights[2] = {1, 2};
@@ -148,4 +149,49 @@ fn without_a_disassembler_the_cubin_itself_gives_the_instructions() {
         .run(&format!("compare old newer --explain {build}"))
         .says("Its code has changed: its instructions went from")
         .says("put the CUDA toolkit's nvdisasm on PATH");
+}
+
+/// Compares two versions of `mix` with `script` in the place of `ncu`. It finds its log file in `$log`.
+fn compare_with_ncu(script_text: &str) -> (TestProject, FinishedCommand) {
+    let edited = SOURCE.replace("x[n] = sum", "x[n] = sum / x[99]");
+    let project = project((SOURCE, "", "mix:9000:5"), (&edited, "", "mix:18000:5"));
+    let options = r#"case "$*" in *"--clock-control none"*'regex:^(mix)$'*) ;; *) exit 1 ;; esac
+        while [ "$1" != --log-file ]; do shift; done; log=$2; shift 2"#;
+    let ncu = project.path("lib/ncu");
+    std::fs::write(&ncu, script(&format!("{options}\n{script_text}"))).unwrap();
+    std::fs::set_permissions(&ncu, PermissionsExt::from_mode(0o755)).unwrap();
+    let (lib, path) = (project.path("lib"), std::env::var("PATH").unwrap());
+    let path = format!("{}:{}:{path}", lib.display(), tools());
+    let arguments = "compare old newer --explain --json ../r.json";
+    let ran = project.run_with_env(arguments, &[("PATH", &path)]).exits(0);
+    (project, ran)
+}
+
+#[test]
+#[ignore = "needs nvcc"]
+fn the_counters_are_those_of_the_rows_own_shape() {
+    let (project, ran) = compare_with_ncu(
+        r#""$@" || exit; grep -q 18000 steps && share=12.4 bytes=800,000,000 || share=88.6 bytes=200,000,000
+cat > "$log" <<END
+==PROF== Connected to process 7 (cuda)
+"ID","Kernel Name","Block Size","Grid Size","dram__bytes.sum","dram__throughput.avg.pct_of_peak_sustained_elapsed","sm__throughput.avg.pct_of_peak_sustained_elapsed","smsp__inst_executed.sum"
+"","","","","byte","%","%","inst"
+"0","mix","(1, 1, 1)","(9, 9, 9)","1","1","1","1"
+"1","mix","(32, 1, 1)","(8, 1, 1)","$bytes","$share","30.2","5,000"
+END"#,
+    );
+    let sentence = "By the GPU's counters, its share of peak bandwidth went from 89% to 12% and its \
+        memory traffic from 200.0 MB to 800.0 MB.";
+    ran.says(sentence).says("share of peak compute");
+    project.run("report ../r.json").says(sentence);
+}
+
+#[test]
+#[ignore = "needs nvcc"]
+fn denied_counters_take_one_line_and_leave_the_rest() {
+    let denial =
+        "echo '==ERROR== ERR_NVGPUCTRPERM - The user does not have permission' > $log; exit 1";
+    (compare_with_ncu(denial).1)
+        .says("the hardware counters are missing, because this machine denies them")
+        .says("Its code has changed: its instructions went from");
 }

@@ -4,9 +4,10 @@
 use crate::kernels::KernelTableView;
 use crate::table::ReportTable;
 use crate::view::RecordView;
+use bench_core::model::units::DisplayScale;
 use bench_core::model::{
-    CodeChange, CodeFacts, KernelExplanation, KernelRow, KernelSummary, KernelVerdict, Occupancy,
-    RecordStatus,
+    CodeChange, CodeFacts, HardwareCounters, KernelExplanation, KernelRow, KernelSummary,
+    KernelVerdict, Occupancy, RecordStatus,
 };
 use bench_core::regex;
 use bench_core::words::FormattedChange;
@@ -14,6 +15,8 @@ use std::collections::BTreeSet;
 
 /// A change gets a sentence in the summary if it has this share of all changes in the GPU's time.
 const MIN_SUMMARY_SHARE: f64 = 0.1;
+/// The summary names a count that has changed by about this share.
+const MIN_COUNTER_CHANGE: f64 = 0.1;
 const MAX_SENTENCES: usize = 3;
 const MAX_NAMES: usize = 3;
 const MAX_KINDS_SHOWN: usize = 6;
@@ -152,12 +155,42 @@ fn on_one_kernel(
                     line.file, line.number
                 );
             }
+            if let Some((a, b)) = a.counters.zip(b.counters) {
+                sentence += &on_counters([a, b]);
+            }
         }
         (None, Some(CodeChange::Changed)) => sentence += " Its code has changed.",
         (None, Some(CodeChange::Same)) => sentence += " Its code is the same.",
         _ => {}
     }
     sentence
+}
+
+/// Returns two values in one scale, such as `1.390 G` and `1.020 G`.
+fn scaled(values: [f64; 2], unit: &str) -> [String; 2] {
+    let scale = DisplayScale::fitting(values[0].max(values[1]), unit);
+    values.map(|it| scale.show(it))
+}
+
+fn on_counters(counters: [HardwareCounters; 2]) -> String {
+    let [a, b] = counters.map(|it| it.bandwidth_pct);
+    let mut facts = vec![format!(
+        "its share of peak bandwidth went from {a:.0}% to {b:.0}%"
+    )];
+    for (name, values, unit) in [
+        ("its memory traffic", counters.map(|it| it.bytes), "B"),
+        (
+            "the instructions that it executes",
+            counters.map(|it| it.instructions),
+            "",
+        ),
+    ] {
+        if (values[1] / values[0]).ln().abs() >= MIN_COUNTER_CHANGE {
+            let [a, b] = scaled(values, unit);
+            facts.push(format!("{name} from {a} to {b}"));
+        }
+    }
+    format!(" By the GPU's counters, {}.", listed(facts))
 }
 
 fn on_replaced_kernels(table: &KernelTableView, rows: &[&KernelRow], share: f64) -> String {
@@ -274,12 +307,45 @@ fn facts_table(facts: &[CodeFacts; 2], table: &KernelTableView, row: &KernelRow)
         "occupancy",
         facts.each_ref().map(|it| it.occupancy.map(in_words)),
     );
+    if let [Some(a), Some(b)] = facts.each_ref().map(|it| it.counters) {
+        let shares = |values: [f64; 2]| values.map(|it| format!("{it:.0}%"));
+        for (name, values) in [
+            (
+                "instructions executed",
+                scaled([a.instructions, b.instructions], ""),
+            ),
+            ("memory traffic", scaled([a.bytes, b.bytes], "B")),
+            (
+                "share of peak bandwidth",
+                shares([a.bandwidth_pct, b.bandwidth_pct]),
+            ),
+            (
+                "share of peak compute",
+                shares([a.compute_pct, b.compute_pct]),
+            ),
+        ] {
+            add(name, values.map(Some));
+        }
+    }
     rows
 }
 
 /// Says what would let `--explain` tell more.
-pub fn advice(view: &RecordView) -> Option<&'static str> {
-    let explanations = view.measurements.code.as_ref()?.explanations.as_ref()?;
+pub fn advice(view: &RecordView) -> Vec<String> {
+    let Some(code) = &view.measurements.code else {
+        return Vec::new();
+    };
+    let on_code = code.explanations.as_deref().and_then(advice_on_code);
+    let on_counters = (code.counters_problem.iter())
+        .map(|problem| format!("the hardware counters are missing, because {problem}"));
+    on_code
+        .map(String::from)
+        .into_iter()
+        .chain(on_counters)
+        .collect()
+}
+
+fn advice_on_code(explanations: &[KernelExplanation]) -> Option<&'static str> {
     if explanations.iter().any(|it| it.facts[0].by_kind.is_empty()) {
         Some(
             "to see the kinds of instructions and their lines, put the CUDA toolkit's nvdisasm on PATH",

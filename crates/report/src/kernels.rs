@@ -226,7 +226,7 @@ impl<'a> KernelTableView<'a> {
                 notes.push(format!("the mean of `{name}`'s calls changed otherwise than its usual call; the interval covers both"));
             }
         }
-        notes.extend(crate::explanation::advice(self.view).map(String::from));
+        notes.extend(crate::explanation::advice(self.view));
         notes
     }
 }

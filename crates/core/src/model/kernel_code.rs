@@ -15,6 +15,9 @@ pub struct CodeFindings {
     /// option.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub explanations: Option<Vec<KernelExplanation>>,
+    /// Why the hardware counters could not be read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub counters_problem: Option<String>,
 }
 
 /// The code of one kernel on one side.
@@ -66,6 +69,21 @@ pub struct CodeFacts {
     /// The number of instructions of each kind. It is empty if the code could not be disassembled.
     pub by_kind: BTreeMap<String, u64>,
     pub occupancy: Option<Occupancy>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub counters: Option<HardwareCounters>,
+}
+
+/// What the GPU has counted during one call of a kernel.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct HardwareCounters {
+    /// The share of the peak bandwidth of the GPU's memory.
+    pub bandwidth_pct: f64,
+    /// The bytes that were read from that memory or written to it.
+    pub bytes: f64,
+    /// The share of the peak throughput of the multiprocessors' busiest unit.
+    pub compute_pct: f64,
+    /// The instructions that were executed. Each counts once for a whole warp.
+    pub instructions: f64,
 }
 
 /// The share of a multiprocessor's warps that a kernel can keep in use.

@@ -46,8 +46,8 @@ pub use kernel::{
     Kernel, KernelResources, KernelRow, KernelShape, KernelSummary, KernelTime, KernelVerdict,
 };
 pub use kernel_code::{
-    CodeChange, CodeDigest, CodeFacts, CodeFindings, KernelCode, KernelExplanation, Occupancy,
-    OccupancyLimit, SourceLineChange,
+    CodeChange, CodeDigest, CodeFacts, CodeFindings, HardwareCounters, KernelCode,
+    KernelExplanation, Occupancy, OccupancyLimit, SourceLineChange,
 };
 pub use launch::{GpuReadings, Launch, LaunchPurpose, ReaderCounts, ResourceUsage, Round, Sample};
 pub use launch_error::{LaunchAdvice, LaunchError, LaunchErrorKind};

@@ -1,18 +1,10 @@
-//! Disassembles one kernel of a cubin with NVIDIA's `nvdisasm`. That tool may not be redistributed, so
-//! it is looked for in the toolkit and in the measured program's Python packages.
+//! Disassembles one kernel of a cubin with NVIDIA's `nvdisasm`.
 
-use bench_core::{folders, regex, text};
-use std::collections::BTreeSet;
+use bench_core::{regex, text};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
-/// The folders inside `site-packages` in which Python packages install the tool.
-const IN_PYTHON_PACKAGES: [&str; 3] = [
-    "triton/backends/nvidia/bin",
-    "nvidia/cu13/bin",
-    "nvidia/cuda_nvdisasm/bin",
-];
 
 /// One instruction of a kernel's machine code.
 pub struct Instruction {
@@ -22,31 +14,6 @@ pub struct Instruction {
     pub text: String,
     /// The file and the line of source that it was compiled from.
     pub source: Option<(PathBuf, u32)>,
-}
-
-/// Returns the copies of the tool, best first. `loaded` lists a program's files as `/proc` does.
-pub fn tools(loaded: &str) -> Vec<PathBuf> {
-    let packages = regex!(r"(/.*/(?:site|dist)-packages)/").captures_iter(loaded);
-    let packages = BTreeSet::from_iter(packages.map(|it| PathBuf::from(&it[1])));
-    let in_packages =
-        (packages.iter()).flat_map(|it| IN_PYTHON_PACKAGES.map(|folder| it.join(folder)));
-    let on_path = Vec::from_iter(
-        std::env::var_os("PATH")
-            .iter()
-            .flat_map(std::env::split_paths),
-    );
-    let toolkits = ["CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX"]
-        .into_iter()
-        .filter_map(folders::env_path);
-    let toolkits = toolkits.chain(["/usr/local/cuda", "/opt/cuda"].map(PathBuf::from));
-    let all = on_path
-        .into_iter()
-        .chain(toolkits.map(|it| it.join("bin")))
-        .chain(in_packages);
-    // A relative path would lead to whatever the folder that bench runs in holds.
-    all.map(|it| it.join("nvdisasm"))
-        .filter(|it| it.is_absolute() && it.is_file())
-        .collect()
 }
 
 /// Returns the instructions of a kernel, by the first of `tools` that knows the cubin's architecture.

@@ -2,7 +2,7 @@
 //! instructions, its occupancy, and the lines of source that those instructions come from.
 
 use super::disassembly::{self, Instruction};
-use super::{CodeFolders, LoadedCode, occupancy};
+use super::{CodeFolders, LoadedCode, occupancy, toolkit};
 use crate::bundle::{TREE, side_folder};
 use bench_core::model::{
     CodeChange, CodeFacts, KernelExplanation, KernelId, Measurements, SideId, SourceLineChange,
@@ -82,7 +82,7 @@ impl Explainer<'_> {
         };
         let (cubin, entry) = version.in_cubin.as_ref()?;
         let loaded = std::fs::read(self.folders.of(side).join("loaded")).unwrap_or_default();
-        let tools = disassembly::tools(&text::decode(&loaded));
+        let tools = toolkit::find("nvdisasm", &text::decode(&loaded));
         let instructions = disassembly::of(&tools, cubin, entry.symbol_index).await;
         let instructions = instructions.unwrap_or_default();
         let mut by_kind = BTreeMap::new();
@@ -95,6 +95,7 @@ impl Explainer<'_> {
         let facts = CodeFacts {
             instructions: entry.instructions,
             by_kind,
+            counters: None,
             occupancy: launch.and_then(|(block, resources)| {
                 occupancy::of(capability, block.iter().product(), resources)
             }),

@@ -2,11 +2,13 @@
 //! each side, from which this takes a digest of each kernel that ran and, for `--explain`, the
 //! differences in the kernels that matter most. The folders end with the run.
 
+mod counters;
 mod cubin;
 mod disassembly;
 mod explain;
 mod occupancy;
 mod opencl;
+mod toolkit;
 
 use crate::bundle::side_folder;
 use crate::cleanup::{self, CleanupItem, CleanupRegistration};
@@ -14,6 +16,7 @@ use bench_core::model::{
     CodeDigest, CodeFindings, Kernel, KernelCode, KernelId, Measurements, SideId,
 };
 use bench_read::readers::kernel_names;
+pub use counters::{CountedKernel, CounterReader};
 pub use explain::Explainer;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
@@ -121,6 +124,11 @@ fn versions_of(kernel: &Kernel, namesakes: &[LoadedKernel]) -> Vec<LoadedKernel>
 }
 
 impl LoadedCode {
+    /// Returns the name by which the driver knows a kernel of `side`.
+    pub fn symbol(&self, side: SideId, kernel: KernelId) -> Option<&str> {
+        Some(&self.0.get(&(side, kernel))?.first()?.symbol)
+    }
+
     pub fn digests(&self) -> CodeFindings {
         let kernels = self.0.iter().map(|(&(side, kernel), versions)| KernelCode {
             side,
@@ -129,7 +137,7 @@ impl LoadedCode {
         });
         CodeFindings {
             kernels: kernels.collect(),
-            explanations: None,
+            ..CodeFindings::default()
         }
     }
 }

@@ -35,13 +35,7 @@ impl Sampler {
 
     /// Returns the tool's path, once it has shown that it may sample. The error names the fix.
     pub async fn find(self, scratch: &Path) -> Result<PathBuf> {
-        let folders = Vec::from_iter(
-            std::env::var_os("PATH")
-                .iter()
-                .flat_map(std::env::split_paths),
-        );
-        let mut paths = folders.into_iter().map(|it| it.join(self.to_string()));
-        let path = paths.find(|it| it.is_absolute() && it.is_file());
+        let path = folders::find_in_path(&self.to_string()).filter(|it| it.is_absolute());
         if self == Sampler::PySpy {
             return path.context("there is no py-spy; install it with `pip install py-spy`");
         }

@@ -13,6 +13,7 @@ const BUCKET_SHIFT: u32 = 46;
 const MAX_TIMELINE_POINTS: usize = 512;
 const MAX_START_UP_CALLS: f64 = 4.0;
 const MIN_CALLS_OF_A_LOOP: f64 = 10.0;
+const MIN_CALLS_OF_A_TRIAL: f64 = 5.0;
 
 /// The durations of all calls of one GPU kernel in a launch, summarised in bounded memory.
 #[derive(Default)]
@@ -49,6 +50,15 @@ impl KernelCallTimes {
 
     pub fn last_end_time(&self) -> Option<Duration> {
         Some(self.by_end_time.last()?.0)
+    }
+
+    fn first_end_time(&self) -> Option<Duration> {
+        Some(self.by_end_time.first()?.0)
+    }
+
+    fn count_until(&self, end: Option<Duration>) -> f64 {
+        let points = self.by_end_time.iter().filter(|it| Some(it.0) <= end);
+        points.map(|(_, count, _)| count).sum()
     }
 
     fn count(&self) -> f64 {
@@ -115,9 +125,49 @@ pub fn mark_start_up(mut all: Vec<&mut KernelCallTimes>) {
     }
 }
 
+/// Marks the versions of one kernel that an autotuner has tried and rejected. They ran one after another,
+/// and then the program went back to one that it had already timed. A sweep over sizes does not go back.
+pub fn mark_trials(mut versions: Vec<&mut KernelCallTimes>) {
+    versions.sort_by_key(|it| it.last_end_time());
+    let Some((pick, others @ [.., last])) = versions.split_last() else {
+        return;
+    };
+    let ran_in_turn = (others.windows(2)).all(|it| it[0].last_end_time() <= it[1].first_end_time());
+    let before_last = pick.count_until(last.first_end_time());
+    let until_its_end = pick.count_until(last.last_end_time());
+    let went_back = before_last >= MIN_CALLS_OF_A_TRIAL
+        && until_its_end < before_last + MIN_CALLS_OF_A_TRIAL
+        && until_its_end < pick.count();
+    if ran_in_turn && went_back && last.count() >= MIN_CALLS_OF_A_TRIAL {
+        versions.pop();
+        versions.iter_mut().for_each(|it| it.is_start_up = true);
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    /// Returns the versions that count as trials. Each digit is ten calls of that version.
+    fn trials(order: &str) -> String {
+        let mut versions: BTreeMap<char, KernelCallTimes> = BTreeMap::new();
+        for (turn, version) in order.chars().enumerate() {
+            let at = Duration::from_millis(10 * turn as u64);
+            versions.entry(version).or_default().add(at, 10, 1000);
+        }
+        mark_trials(versions.values_mut().collect());
+        versions.retain(|_, it| it.is_start_up);
+        versions.into_keys().collect()
+    }
+
+    #[test]
+    fn an_autotuners_trials_are_start_up_but_a_sweep_and_a_loop_are_not() {
+        assert_eq!(trials("11223344222"), "134");
+        assert_eq!(trials("1122111"), "2");
+        for order in ["1", "11223344", "123123123", "12121", "12311223344"] {
+            assert_eq!(trials(order), "", "{order}");
+        }
+    }
 
     #[test]
     fn a_calls_time_is_that_of_the_middle_half_in_bounded_memory() {

@@ -84,6 +84,18 @@ impl<'r> KernelReader<'r> {
         })
     }
 
+    /// Looks for an autotuner's trials among the kernels that ran in several compiled versions.
+    fn mark_trials(&mut self) {
+        let mut by_name: HashMap<&str, (HashSet<_>, Vec<_>)> = HashMap::new();
+        for (kernel, (calls, _)) in &mut self.kernels {
+            let (versions, all_calls) = by_name.entry(&kernel.name).or_default();
+            versions.insert((kernel.shape.block_size(), kernel.resources));
+            all_calls.push(calls);
+        }
+        let tuned = by_name.into_values().filter(|it| it.0.len() > 1);
+        tuned.for_each(|(_, all_calls)| calls::mark_trials(all_calls));
+    }
+
     fn register_kernel(&mut self, kernel: Kernel) -> Result<usize, LaunchError> {
         if self.kernels.len() == MAX_KERNELS {
             return Err(too_many_kernels(MAX_KERNELS));
@@ -232,6 +244,7 @@ impl Reader for KernelReader<'_> {
         // A window opens after the start-up.
         if window.closes_at().is_none() {
             calls::mark_start_up(self.kernels.values_mut().map(|it| &mut it.0).collect());
+            self.mark_trials();
         }
         if !self.unflushed_processes.is_empty() {
             self.kernels

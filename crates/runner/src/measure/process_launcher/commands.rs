@@ -72,6 +72,13 @@ impl CommandResolver<'_> {
         }
     }
 
+    /// Whether the launch gives times for the table of kernels.
+    pub fn is_in_the_kernel_table(&self, request: LaunchRequest) -> bool {
+        let recipe = &self.bundle.workload.recipe;
+        request.purpose == LaunchPurpose::Trace
+            || (request.purpose == LaunchPurpose::Measure && recipe.times_kernels())
+    }
+
     fn user_vars(&self, side: SideId, cell_vars: &Vars) -> Vars {
         let manifest = &self.bundle.manifest;
         manifest.user_vars(self.run_vars, side, cell_vars)
@@ -92,8 +99,7 @@ impl CommandResolver<'_> {
             &self.bundle.root.join(side_folder(request.side)),
         )?;
         command.cpus.clone_from(&self.cpus);
-        let is_in_the_table = request.purpose == LaunchPurpose::Trace
-            || (request.purpose == LaunchPurpose::Measure && workload.recipe.times_kernels());
+        let is_in_the_table = self.is_in_the_kernel_table(request);
         if let Some(folders) = self.code_folders.as_ref().filter(|_| is_in_the_table) {
             let folder = folders.of(request.side);
             std::fs::create_dir_all(&folder)?;

@@ -4,6 +4,7 @@
 //! that surround a launch. `attempts` runs one launch, in whichever way it is to start.
 
 mod attempts;
+mod code_examination;
 mod commands;
 mod executor;
 mod first_launches;
@@ -29,7 +30,7 @@ use crate::bundle::build_site::BuildSiteLocks;
 use crate::bundle::settling::SettlingCheck;
 use crate::bundle::{Bundle, CacheWarmth};
 use crate::interrupt::Interrupt;
-use crate::kernel_code::{CodeFolders, Explainer};
+use crate::kernel_code::CodeFolders;
 use crate::launch::fork::ForkReport;
 use crate::launch::gpu::telemetry::GpuTelemetry;
 use crate::launch::probe::PausePoint;
@@ -37,11 +38,12 @@ use crate::launch::process::ProcessCommand;
 use crate::watch::FileStamp;
 use bench_core::exit::Interrupted;
 use bench_core::model::{
-    CellId, CodeFindings, Evidence, Finding, LaunchAdvice, LaunchError, LaunchPurpose, Machine,
-    Measurements, Plan, SideId, Vars,
+    CellId, Evidence, Finding, LaunchAdvice, LaunchError, LaunchPurpose, Machine, Plan, SideId,
+    Vars,
 };
 use bench_read::output::LaunchResult;
 use bench_read::readers::TunedSettings;
+use code_examination::TracedSettings;
 use commands::{CommandResolver, ResolvedLaunch};
 use executor::LaunchExecutor;
 use first_launches::{FirstLaunchOutcome, FirstLaunchWatcher};
@@ -52,7 +54,7 @@ use machine_defaults::MachineDefaults;
 use profiled_launches::Profiling;
 use staging_policy::StagingPolicy;
 use starter::LaunchStarter;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -67,6 +69,7 @@ pub struct ProcessLauncher<'a> {
     fork_report: Option<anyhow::Result<ForkReport>>,
     machine_defaults: MachineDefaults,
     profiling: Profiling,
+    traced_settings: HashMap<SideId, TracedSettings>,
     /// The most CPU time or wall time that a measured launch has taken.
     longest_busy_seconds: f64,
     /// Whether what a side's `verify` command did was forgotten with a spoilt first launch.
@@ -115,6 +118,7 @@ impl<'a> ProcessLauncher<'a> {
             fork_report: None,
             machine_defaults: MachineDefaults::default(),
             profiling: Profiling::default(),
+            traced_settings: HashMap::new(),
             longest_busy_seconds: 0.0,
             has_discarded_a_watch: false,
             is_next_launch_cold: false,
@@ -144,30 +148,6 @@ impl<'a> ProcessLauncher<'a> {
         for check in self.settling.replace(Vec::new()).into_iter().flatten() {
             check.finish(&self.commands.bundle.workload.recipe);
         }
-    }
-
-    /// Returns digests of the code of the kernels that were traced, and what `--explain` asks for.
-    pub async fn examine_code(&self, measurements: &Measurements) -> Option<CodeFindings> {
-        let folders = self.commands.code_folders.as_ref()?;
-        let loaded = folders.read(measurements);
-        let mut findings = loaded.digests();
-        if self.plan.spec.explain {
-            let explainer = Explainer {
-                measurements: &Measurements {
-                    code: Some(findings.clone()),
-                    ..measurements.clone()
-                },
-                folders,
-                loaded: &loaded,
-                bundle_root: self.root(),
-                capability: (self.executor.telemetry.as_ref()).and_then(GpuTelemetry::capability),
-            };
-            let explained = self
-                .interrupt
-                .run_or_cancel(async { Ok(explainer.explain().await) });
-            findings.explanations = explained.await.ok();
-        }
-        Some(findings)
     }
 
     /// Returns the notes on how the sides were started and kept apart, for the run's record.
@@ -269,6 +249,9 @@ impl Launcher for ProcessLauncher<'_> {
     async fn launch(&mut self, request: LaunchRequest<'_>) -> Result<LaunchResult, LaunchError> {
         if request.purpose == LaunchPurpose::Profile {
             return self.run_profiled(request).await;
+        }
+        if self.commands.is_in_the_kernel_table(request) {
+            (self.traced_settings).insert(request.side, TracedSettings::of(&request));
         }
         let settings = self.commands.settings(request);
         self.is_next_launch_cold = request.purpose == LaunchPurpose::Prime
