@@ -285,6 +285,8 @@ fn the_summary_weighs_fused_kernels_together_and_allows_for_a_loop_that_runs_for
     .map(|it| format!("cuda init {it} {SPEED}"));
     let ran = cuda_project(RECIPE, &a, &b).compare("--explain");
     assert_eq!(field_by_kernel(&ran, "verdict")["poi_3"], "same");
-    ran.says("`inverse` is faster by 15% a call, which is 75% of all changes in the GPU's time.")
-        .says("B runs `fused` in place of `iterate` and `score`, which is 25% of all changes");
+    ran.says(
+        "`inverse` is faster by 15% a call, which is 75% of all changes in kernels and copies.",
+    )
+    .says("B runs `fused` in place of `iterate` and `score`, which is 25% of all changes");
 }

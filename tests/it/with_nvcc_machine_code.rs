@@ -110,7 +110,7 @@ fn spills_lead_the_summary_and_the_counts_are_cuobjdumps() {
     let [a, b] = ["a", "b"].map(|side| count(side, &|_| true));
     let spills = count("b", &|it| it.contains("LDL") || it.contains("STL"));
     let summary = format!(
-        "`mix` is slower by 100% a call, which is 100% of all changes in the GPU's time. Its code has changed: \
+        "`mix` is slower by 100% a call, which is 100% of all changes in kernels and copies. Its code has changed: \
         it now has {spills} spills to local memory, its instructions went from {a} to {b} and its occupancy \
         went from 50% to 100%."
     );
@@ -181,7 +181,7 @@ cat > "$log" <<END
 END"#,
     );
     let sentence = "By the GPU's counters, its share of peak bandwidth went from 89% to 12% and its \
-        memory traffic from 200.0 MB to 800.0 MB.";
+        memory traffic went from 200.0 MB to 800.0 MB.";
     ran.says(sentence).says("share of peak compute");
     project.run("report ../r.json").says(sentence);
 }

@@ -472,3 +472,14 @@ fn a_clock_can_be_passed_on_by_its_name_or_pickled() {
     let project = twice_as_fast("python3 main.py", "", before);
     run(&project, "compare main new").says(FORKED);
 }
+
+#[test]
+#[ignore = "needs Python"]
+fn a_command_that_sets_its_own_search_path_is_forked_too() {
+    let project = twice_as_fast("env PYTHONPATH={lib} python3 main.py", "", "");
+    let recipe = project.git("show main:bench.toml") + "\n[vars]\nlib = ''\n";
+    project.write("recipe.toml", recipe);
+    let lib = project.quoted_path("lib");
+    let arguments = format!("compare main new --recipe ../recipe.toml --set lib={lib}");
+    run(&project, &arguments).says(FORKED);
+}

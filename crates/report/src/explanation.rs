@@ -17,6 +17,8 @@ use std::collections::BTreeSet;
 const MIN_SUMMARY_SHARE: f64 = 0.1;
 /// The summary names a count that has changed by about this share.
 const MIN_COUNTER_CHANGE: f64 = 0.1;
+/// A kernel of the start-up is only mentioned if it has this share of the GPU's time.
+const MIN_START_UP_SHARE_PCT: f64 = 1.0;
 const MAX_SENTENCES: usize = 3;
 const MAX_NAMES: usize = 3;
 const MAX_KINDS_SHOWN: usize = 6;
@@ -91,6 +93,7 @@ fn summary_of_side(view: &RecordView, table: &KernelTableView, rows: &[KernelRow
     let side = rows[0].side;
     let start_up = rows
         .iter()
+        .filter(|it| it.share_pct() >= MIN_START_UP_SHARE_PCT)
         .find(|it| it.is_start_up && it.exceeds_margin(margin_pct));
     match start_up {
         _ if !sentences.is_empty() => {}
@@ -117,7 +120,7 @@ fn summary_of_side(view: &RecordView, table: &KernelTableView, rows: &[KernelRow
 }
 
 fn share_in_words(share: f64) -> String {
-    format!("{:.0}% of all changes in the GPU's time", 100.0 * share)
+    format!("{:.0}% of all changes in kernels and copies", 100.0 * share)
 }
 
 fn on_one_kernel(
@@ -126,9 +129,13 @@ fn on_one_kernel(
     row: &KernelRow,
     share: f64,
 ) -> String {
-    let size = FormattedChange::of_kernel(row.delta_pct.unwrap_or_default(), row.interval).size();
+    let change = FormattedChange::of_kernel(row.delta_pct.unwrap_or_default(), row.interval);
     let (name, verdict, share) = (table.short_name(row), row.verdict, share_in_words(share));
-    let mut sentence = format!("`{name}` is {verdict} by {size} a call, which is {share}.");
+    let change = match change.is_a_ratio() {
+        true => change.in_words(verdict),
+        false => format!("{verdict} by {}", change.size()),
+    };
+    let mut sentence = format!("`{name}` is {change} a call, which is {share}.");
     match (explanation_of(view, row), row.code) {
         (Some(explanation), _) => {
             let [a, b] = &explanation.facts;
@@ -173,10 +180,10 @@ fn scaled(values: [f64; 2], unit: &str) -> [String; 2] {
 }
 
 fn on_counters(counters: [HardwareCounters; 2]) -> String {
-    let [a, b] = counters.map(|it| it.bandwidth_pct);
-    let mut facts = vec![format!(
-        "its share of peak bandwidth went from {a:.0}% to {b:.0}%"
-    )];
+    let mut facts = vec![match counters.map(|it| it.bandwidth_pct.round()) {
+        [a, b] if a == b => format!("its share of peak bandwidth stayed at {a}%"),
+        [a, b] => format!("its share of peak bandwidth went from {a}% to {b}%"),
+    }];
     for (name, values, unit) in [
         ("its memory traffic", counters.map(|it| it.bytes), "B"),
         (
@@ -187,7 +194,7 @@ fn on_counters(counters: [HardwareCounters; 2]) -> String {
     ] {
         if (values[1] / values[0]).ln().abs() >= MIN_COUNTER_CHANGE {
             let [a, b] = scaled(values, unit);
-            facts.push(format!("{name} from {a} to {b}"));
+            facts.push(format!("{name} went from {a} to {b}"));
         }
     }
     format!(" By the GPU's counters, {}.", listed(facts))

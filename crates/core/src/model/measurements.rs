@@ -271,4 +271,10 @@ impl Measurements {
             .iter()
             .any(|failure| failure.side == side && failure.scope == FailureScope::Run)
     }
+
+    /// Returns the compiler flag that tests whether code layout explains a difference, unless the program
+    /// has turned out to use a GPU.
+    pub fn layout_test_flag(&self) -> Option<&str> {
+        (self.plan.function_alignment_flag.as_deref()).filter(|_| self.machine.gpus.is_empty())
+    }
 }

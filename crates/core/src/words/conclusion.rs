@@ -43,7 +43,7 @@ pub fn conclusion(measurements: &Measurements, row: &Row, comparison: &Compariso
             } else {
                 String::new()
             };
-            let cause = match &plan.function_alignment_flag {
+            let cause = match measurements.layout_test_flag() {
                 _ if is_identical => " Their built trees and their commands are the same, so \
                                       the code is not the cause."
                     .into(),

@@ -376,7 +376,7 @@ impl<'a, L: SearchLab> Searcher<'a, L> {
                 tracing::info!("following `{}`; --metric picks another row", metric.name);
             }
             self.metric = Some(metric.name.clone());
-            self.search.alignment_flag = record.plan().function_alignment_flag.clone();
+            self.search.alignment_flag = record.measurements.layout_test_flag().map(String::from);
             self.search.tracked_metric = Some(TrackedMetric {
                 name: metric.name.clone(),
                 unit: metric.unit.clone(),

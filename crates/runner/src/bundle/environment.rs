@@ -178,7 +178,8 @@ pub fn redirect_to_side(
         let mut entries: Vec<PathBuf> = first.into_iter().chain(entries).collect();
         if name == "PATH"
             && matches!(phase, SidePhase::Run)
-            && python::is_a_project(&side.join(TREE))
+            && (python::is_a_project(&side.join(TREE))
+                || command.argv.iter().any(|it| it.contains("PYTHONPATH=")))
         {
             entries.insert(0, python::write_shims(side, &entries)?);
         }

@@ -14,6 +14,7 @@ use super::stopping::{
     self, CellProgress, MIN_ROUNDS, MetricsNeedingMoreLaunches, StopDecision, StoppingRule,
 };
 use super::traced;
+use super::traced::DEFAULT_TRACED_ROUNDS;
 use super::warmup::WarmupPlan;
 use bench_core::model::{
     CellEnding, CellId, LaunchPurpose, MeasurementUpdate, MetricId, ProvisionalResult, Round,
@@ -254,7 +255,12 @@ impl<'a> CellRounds<'a> {
     /// few unless more would take a noticeable time.
     fn may_stop_early<L>(&self, session: &MeasurementSession<L>) -> bool {
         let is_slow = self.round_time() * self.rounds as u32 >= NOTICEABLE_TIME;
-        (MIN_ROUNDS..stats::min_rounds(session.plan().order())).contains(&self.rounds)
+        // These rounds are then the only ones that `--explain` has for its many intervals.
+        let fewest = match session.plan().spec.explain && session.recipe.times_kernels() {
+            true => DEFAULT_TRACED_ROUNDS,
+            false => MIN_ROUNDS,
+        };
+        (fewest..stats::min_rounds(session.plan().order())).contains(&self.rounds)
             && (self.rounds > MIN_ROUNDS || is_slow)
             && self.side_orders.is_balanced()
             && !session.plan().cells[self.cell()].is_swept()
