@@ -59,6 +59,10 @@ fn main() -> std::process::ExitCode {
         ("Suite", simulation::suites::SUITE_SCENARIOS),
         ("Table of kernels", simulation::kernels::KERNEL_SCENARIOS),
         ("Autotuning", simulation::tuning::TUNING_SCENARIOS),
+        (
+            "Required gain",
+            simulation::required_gain::REQUIRED_GAIN_SCENARIOS,
+        ),
     ] {
         println!("\n| {heading} | Measured | Target |\n|---|---|---|");
         for (name, calibrate) in scenarios.iter().filter(|row| row.0.contains(&name_filter)) {

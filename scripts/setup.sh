@@ -117,6 +117,13 @@ have_harnesses() {
     python3 -m venv "$tools/pytest" && "$tools/pytest/bin/pip" install --quiet pytest-benchmark==5.3.1 pyperf==2.9.0
 }
 
+have_array_libraries() {
+    export TEST_ARRAYS_FOLDER=$tools/arrays/bin
+    have_from_conda "$tools/arrays" python3 pytorch-cpu=2.10 numpy safetensors pip || return 1
+    compgen -G "$tools/arrays/lib/python3*/site-packages/jax" >/dev/null ||
+        "$TEST_ARRAYS_FOLDER/python3" -m pip install --quiet --root-user-action ignore jax==0.10.2
+}
+
 have_python_linters() {
     [ -x "$tools/linters/bin/mypy" ] && return
     have_python || return 1

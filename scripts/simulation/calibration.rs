@@ -12,12 +12,12 @@ use super::statistic::{CalibrationFn, CalibrationStatistic, CalibrationTarget};
 use bench_core::analysis::gate;
 use bench_core::exit;
 use bench_core::model::{
-    Conclusion, InconclusiveRemedy, Record, RunEvent, RunSpec, Schedule, SideId, Verdict,
+    Conclusion, Gate, InconclusiveRemedy, Record, RunEvent, RunSpec, Schedule, SideId, Verdict,
 };
 use bench_runner::measure::LaunchRequest;
 
 /// Simulates one run. `true_speed` gives each launch's relative speed, to which `noise` is applied.
-fn simulate_run(
+pub(super) fn simulate_run(
     seed: u64,
     sides: usize,
     spec: RunSpec,
@@ -35,7 +35,7 @@ fn simulate_run(
 
 /// Returns the true speeds for a run in which every candidate is `pct` percent faster than the
 /// baseline.
-fn changed_by(pct: f64) -> impl Fn(LaunchRequest) -> f64 {
+pub(super) fn changed_by(pct: f64) -> impl Fn(LaunchRequest) -> f64 {
     move |request| {
         if request.side.is_candidate() {
             1.0 + pct / 100.0
@@ -61,7 +61,7 @@ fn fixed_spec(repeats: usize) -> RunSpec {
 }
 
 pub fn passes_gate(record: &Record) -> bool {
-    gate::exit_code(record, Some(2.0)) == exit::SUCCESS
+    gate::exit_code(record, Gate::new(Some(2.0), None)) == exit::SUCCESS
 }
 
 fn is_called_different(record: &Record) -> bool {
@@ -98,7 +98,8 @@ pub fn statistics_under_noise(noise: NoiseModel, trials: u64) -> [CalibrationSta
             )
         })
         .collect();
-    let fails = |record: Record| gate::exit_code(&record, Some(2.0)) == exit::SLOWER;
+    let fails =
+        |record: Record| gate::exit_code(&record, Gate::new(Some(2.0), None)) == exit::SLOWER;
     [
         CalibrationStatistic::percentage(
             CalibrationTarget::AtMost(5.0),

@@ -8,6 +8,7 @@ pub mod calibration;
 pub mod kernels;
 mod launches;
 mod noise;
+pub mod required_gain;
 pub mod statistic;
 pub mod suites;
 pub mod tuning;

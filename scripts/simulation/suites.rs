@@ -8,7 +8,7 @@ use super::noise::{seeded_rng, standard_normal};
 use super::statistic::{CalibrationFn, CalibrationStatistic, CalibrationTarget};
 use bench_core::analysis::gate;
 use bench_core::exit;
-use bench_core::model::{CellEnding, LaunchError, Record, RunSpec, Sample, Verdict};
+use bench_core::model::{CellEnding, Gate, LaunchError, Record, RunSpec, Sample, Verdict};
 use bench_read::output::LaunchResult;
 use bench_read::readers::{LaunchValues, NamedSample};
 use bench_report::ReportFormat;
@@ -130,7 +130,8 @@ fn slow_row_is_first_and_fails_gate(record: &Record) -> bool {
     let first_row = bench_core::regex!(r"row\d+")
         .find(&text)
         .map(|it| it.as_str());
-    first_row == Some("row17") && gate::exit_code(record, Some(2.0)) == exit::SLOWER
+    first_row == Some("row17")
+        && gate::exit_code(record, Gate::new(Some(2.0), None)) == exit::SLOWER
 }
 
 pub const SUITE_SCENARIOS: &[(&str, CalibrationFn)] = &[

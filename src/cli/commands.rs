@@ -2,7 +2,7 @@
 //! Most of these are also in the runner, the reduced binary that measures on other machines. The
 //! doc comments on these types are the `--help` text.
 
-use super::output_args::{OutputArgs, ReportArgs};
+use super::output_args::{ListArgs, OutputArgs, ReportArgs};
 use super::run_args::RunArgs;
 use bench_read::recipe::GpuApi;
 use bench_runner::bundle::DEFAULT_ROOT;
@@ -35,12 +35,8 @@ pub enum CliCommand {
     Run(RunCommandArgs),
     /// Render saved records or pasted logs
     Report(ReportArgs),
-    /// List the saved records, the newest last
-    List {
-        /// Not only the newest 20
-        #[arg(long)]
-        all: bool,
-    },
+    /// List this project's saved records, the newest last
+    List(ListArgs),
     /// Print completions for a shell
     Completions { shell: clap_complete::Shell },
     /// Say what this machine can do, and what will make it noisy; changes nothing

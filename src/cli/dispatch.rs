@@ -25,11 +25,12 @@ pub async fn dispatch(command: CliCommand) -> Result<u8> {
         CliCommand::Report(args) => {
             let gate = GateOverrides {
                 fail_if_slower_pct: args.fail_if_slower,
+                require_faster_pct: args.require_faster,
                 allow_missing: args.allowed_missing.names()?,
             };
             return report::report(&args.files, &gate, args.output.into());
         }
-        CliCommand::List { all } => list::list(if all { usize::MAX } else { 20 }),
+        CliCommand::List(args) => list::list(&args.into())?,
         CliCommand::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "bench", &mut script);

@@ -1,12 +1,16 @@
 //! The options that choose the format and destination of results, which every command that reports
-//! results shares. The arguments of `bench report` are here too, as it needs little else.
+//! results shares. The arguments of `bench report` and `bench list` are here too.
 
 use super::run_args::AllowMissingArgs;
 use super::values;
 use crate::commands::OutputOptions;
+use crate::commands::list::ListRequest;
+use bench_core::model::Verdict;
 use bench_report::ReportFormat;
 use clap::Args;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use std::path::PathBuf;
+use std::time::Duration;
 
 // The options that say how results are rendered and where they are written.
 #[derive(Args, Clone)]
@@ -26,16 +30,51 @@ pub struct OutputArgs {
 // The arguments of `bench report`.
 #[derive(Args)]
 pub struct ReportArgs {
-    /// Records, journals or logs; - is standard input, and `last` this project's newest record
+    /// Records, journals or logs; - is standard input, `last` this project's newest record, and attempt/LABEL the newest of that label
     #[arg(required = true, value_name = "FILE")]
     pub files: Vec<PathBuf>,
     /// Exit 3 if a candidate is shown to be over PCT slower, and 4 if that is undecided
     #[arg(long, env = "BENCH_FAIL_IF_SLOWER", value_name = "PCT", value_parser = values::percent)]
     pub fail_if_slower: Option<f64>,
+    /// Exit 0 only if a candidate is shown to be over PCT faster, 3 if it is shown not to be, and else 4
+    #[arg(long, env = "BENCH_REQUIRE_FASTER", value_name = "PCT", value_parser = values::percent)]
+    pub require_faster: Option<f64>,
     #[command(flatten)]
     pub allowed_missing: AllowMissingArgs,
     #[command(flatten)]
     pub output: OutputArgs,
+}
+
+// The arguments of `bench list`.
+#[derive(Args)]
+pub struct ListArgs {
+    /// Those of all projects, and not only the newest 20
+    #[arg(long)]
+    all: bool,
+    /// Print a JSON array, of any length, in place of the table
+    #[arg(long)]
+    json: bool,
+    /// Only those whose label matches this regular expression
+    #[arg(long, value_name = "PATTERN")]
+    label: Option<regex::Regex>,
+    /// Only those with this verdict in a result
+    #[arg(long, value_parser = PossibleValuesParser::new(Verdict::NAMES).try_map(|it| it.parse::<Verdict>()))]
+    verdict: Option<Verdict>,
+    /// Only those that started within this time, such as 2h
+    #[arg(long, value_name = "TIME", value_parser = values::positive_time)]
+    since: Option<Duration>,
+}
+
+impl From<ListArgs> for ListRequest {
+    fn from(args: ListArgs) -> ListRequest {
+        ListRequest {
+            includes_all: args.all,
+            is_json: args.json,
+            label: args.label,
+            verdict: args.verdict,
+            max_age: args.since,
+        }
+    }
 }
 
 impl From<OutputArgs> for OutputOptions {

@@ -75,6 +75,12 @@ pub struct RunArgs {
     /// Exit 3 if a candidate is shown to be over PCT slower, and 4 if that stays undecided
     #[arg(long, env = "BENCH_FAIL_IF_SLOWER", value_name = "PCT", value_parser = values::percent)]
     pub fail_if_slower: Option<f64>,
+    /// Exit 0 only if a candidate is shown to be over PCT faster, 3 if it is shown not to be, and else 4
+    #[arg(long, env = "BENCH_REQUIRE_FASTER", value_name = "PCT", value_parser = values::percent)]
+    require_faster: Option<f64>,
+    /// A name for this run, by which `bench list` and attempt/TEXT find it again
+    #[arg(long, env = "BENCH_LABEL", value_name = "TEXT", value_parser = values::label)]
+    label: Option<String>,
     #[command(flatten)]
     pub allowed_missing: AllowMissingArgs,
     #[command(flatten)]
@@ -283,6 +289,8 @@ impl RunArgs {
             window: self.seconds,
             margin_pct: self.margin,
             fail_if_slower_pct: self.fail_if_slower,
+            require_faster_pct: self.require_faster,
+            label: self.label.clone(),
             allow_missing: self.allowed_missing.names()?,
             accept: self.accepted.accept.clone(),
             pin: self.pinning()?,

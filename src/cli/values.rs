@@ -90,6 +90,15 @@ pub fn format() -> impl TypedValueParser<Value = ReportFormat> {
         .map(|name| ReportFormat::named(&name).expect("clap accepts only the names of formats"))
 }
 
+/// Accepts one short line, and hides any secret in it.
+pub fn label(label: &str) -> Result<String, String> {
+    let is_plain = (1..=200).contains(&label.chars().count()) && !label.contains(char::is_control);
+    match is_plain {
+        true => Ok(UserText::new(label).to_string()),
+        false => Err("give one line of up to 200 characters".to_owned()),
+    }
+}
+
 fn assignment<'a>(flag: &str, text: &'a str) -> anyhow::Result<(&'a str, &'a str)> {
     match text.split_once('=') {
         Some((name, value)) if !name.is_empty() => Ok((name, value)),

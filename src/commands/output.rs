@@ -34,6 +34,11 @@ impl OutputOptions {
     /// Checks that the output files can be written, so that a bad path fails before the measuring
     /// rather than after it.
     pub fn check(&self) -> Result<()> {
+        if self.chosen_format() == ReportFormat::PATCH {
+            refuse!(
+                "a patch comes from a saved record; run `bench report last --format patch` afterwards"
+            );
+        }
         for (flag, path) in [
             ("--json", &self.record_file),
             ("--output", &self.report_file),
@@ -171,6 +176,23 @@ impl OutputOptions {
             _ => extension.and_then(ReportFormat::named),
         };
         self.format.or(by_extension).unwrap_or(ReportFormat::TEXT)
+    }
+
+    /// Returns whether a patch is wanted in place of a report, which `check` then allows.
+    pub fn take_patch_format(&mut self) -> bool {
+        let wants_patch = self.chosen_format() == ReportFormat::PATCH;
+        if wants_patch {
+            self.format = Some(ReportFormat::TEXT);
+        }
+        wants_patch
+    }
+
+    /// Prints or writes a patch as it is, since source files need not be UTF-8.
+    pub fn present_patch(&self, patch: &[u8]) -> Result<()> {
+        match &self.report_file {
+            Some(path) => folders::replace_file(path, patch),
+            None => Ok(std::io::stdout().write_all(patch)?),
+        }
     }
 
     /// Renders the records, and prints the report or writes it to the output file.

@@ -1,5 +1,5 @@
 //! Implements `bench report`, which renders results that were measured earlier. It reads saved
-//! records, journals and logs, and can apply the `--fail-if-slower` gate to them without measuring
+//! records, journals and logs, and can apply a gate to them without measuring
 //! again.
 
 use super::gate_overrides::GateOverrides;
@@ -7,15 +7,16 @@ use super::output::OutputOptions;
 use anyhow::{Context, Result};
 use bench_core::analysis::gate;
 use bench_core::model::{Record, RecordStatus, Search};
-use bench_core::store::{self, import, records};
+use bench_core::store::{self, attempts, import, records};
 use bench_core::{exit, folders, refuse, text};
 use indexmap::IndexMap;
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 pub fn report(files: &[PathBuf], gate: &GateOverrides, mut output: OutputOptions) -> Result<u8> {
     let files = &files
         .iter()
-        .map(|file| resolve_last_alias(file))
+        .map(|file| resolve_alias(file))
         .collect::<Result<Vec<_>>>()?;
     let stdin = Path::new("/dev/stdin");
     let inputs = files
@@ -28,14 +29,21 @@ pub fn report(files: &[PathBuf], gate: &GateOverrides, mut output: OutputOptions
             .clone()
             .any(|input| folders::is_same_file(path, input))
     });
+    let wants_patch = output.take_patch_format();
     output.check()?;
     output.refuse_overwriting(inputs)?;
-    let mut records = match read_all(files)? {
+    let saved = read_all(files)?;
+    if wants_patch {
+        return output
+            .present_patch(&patch_of(&saved)?)
+            .map(|()| exit::SUCCESS);
+    }
+    let mut records = match saved {
         SavedResults::Records(records) => records,
         SavedResults::Search(search) => {
-            if gate.fail_if_slower_pct.is_some() {
+            if gate.gate().is_some() {
                 refuse!(
-                    "a gate (--fail-if-slower) judges a comparison, and this is a {}; drop it",
+                    "a gate (--fail-if-slower, --require-faster) judges a comparison, and this is a {}; drop it",
                     search.kind
                 );
             }
@@ -54,21 +62,59 @@ pub fn report(files: &[PathBuf], gate: &GateOverrides, mut output: OutputOptions
     };
     records.iter_mut().for_each(|record| gate.apply(record));
     output.save_and_present(&records)?;
-    Ok(exit::worst(records.iter().map(|record| {
-        gate::exit_code(record, gate.fail_if_slower_pct)
-    })))
+    Ok(exit::worst(
+        records
+            .iter()
+            .map(|record| gate::exit_code(record, gate.gate())),
+    ))
 }
 
-/// Resolves the argument `last`, unless a file has that name. It is the newest saved record of the
-/// checkout that the user is in or, outside a checkout, the newest of all.
-fn resolve_last_alias(file: &Path) -> Result<PathBuf> {
-    if file != Path::new("last") || file.exists() {
+/// Returns the changes of the working tree that a comparison has measured.
+fn patch_of(saved: &SavedResults) -> Result<Vec<u8>> {
+    let SavedResults::Records(records) = saved else {
+        refuse!("a search measures only commits, so it has no patch; ask git for them");
+    };
+    let sides = records.iter().flat_map(|it| &it.plan().sides);
+    let commits = BTreeSet::from_iter(sides.map(|it| &it.commit));
+    let mut patches = Vec::from_iter(commits.into_iter().filter_map(|it| attempts::patch_of(it)));
+    match (patches.pop(), patches.len()) {
+        (Some(patch), 0) => Ok(patch),
+        (Some(_), _) => refuse!("that holds several working trees; report one attempt at a time"),
+        (None, _) => refuse!(
+            "this machine has no patch for that record; one is kept only for uncommitted changes, and \
+             only where they were made"
+        ),
+    }
+}
+
+/// Returns the addresses of the checkout that the user is in. There are none outside a checkout.
+pub fn this_projects_addresses() -> Result<Vec<String>> {
+    #[cfg(feature = "host")]
+    return Ok(bench_host::source::addresses_of_checkout(
+        &std::env::current_dir()?,
+    ));
+    #[cfg(not(feature = "host"))]
+    Ok(Vec::new())
+}
+
+/// Resolves the arguments `last` and `attempt/NAME`, unless a file has that name. They are looked for
+/// among the records of the checkout that the user is in or, outside a checkout, among all.
+fn resolve_alias(file: &Path) -> Result<PathBuf> {
+    let attempt = file
+        .to_str()
+        .and_then(|it| it.strip_prefix(attempts::PREFIX));
+    if file.exists() || (file != Path::new("last") && attempt.is_none()) {
         return Ok(file.to_owned());
     }
-    #[cfg(feature = "host")]
-    let addresses = bench_host::source::addresses_of_checkout(&std::env::current_dir()?);
-    #[cfg(not(feature = "host"))]
-    let addresses = Vec::new();
+    let addresses = this_projects_addresses()?;
+    if let Some(name) = attempt {
+        let Some((path, _)) = attempts::find(name, &addresses) else {
+            refuse!(
+                "no record of this project has the label or id `{name}`; `bench list` shows them"
+            )
+        };
+        return Ok(path);
+    }
     let saved = records::saved_paths(&folders::data());
     if saved.is_empty() {
         refuse!("there are no saved records yet; `bench compare` makes one");
@@ -85,17 +131,7 @@ fn resolve_last_alias(file: &Path) -> Result<PathBuf> {
 /// Whether the saved `file` is of a repository with one of these addresses. One that cannot be read
 /// counts, so that an older record is never shown in its place.
 fn is_of_any(file: &Path, addresses: &[String]) -> bool {
-    let plain = |address: &str| {
-        address
-            .trim_end_matches('/')
-            .trim_end_matches(".git")
-            .to_owned()
-    };
-    let is_ours = |record: &Record| {
-        addresses
-            .iter()
-            .any(|it| plain(it) == plain(&record.plan().program.repository))
-    };
+    let is_ours = |record: &Record| records::is_of_any(record, addresses);
     match read_all(&[file.to_owned()]) {
         Ok(SavedResults::Records(records)) => records.iter().any(is_ours),
         Ok(SavedResults::Search(search)) => search.records().any(is_ours),

@@ -173,7 +173,7 @@ pub fn present(record: &Record, output: &OutputOptions, interrupt: &Interrupt) -
         output.info_printer()(&(lines.join("\n") + "\n"));
     }
     output.present(std::slice::from_ref(record))?;
-    let code = gate::exit_code(record, record.plan().spec.fail_if_slower_pct);
+    let code = gate::exit_code(record, record.plan().spec.gate());
     match record.status() {
         RecordStatus::Partial => return Ok(interrupt.exit_code_or(code)),
         RecordStatus::Failed if is_in_image_or_job => {

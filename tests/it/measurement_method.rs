@@ -8,7 +8,9 @@ use crate::simulation::{
 };
 use crate::support::*;
 use bench_core::analysis::gate;
-use bench_core::model::{CellEnding, Record, RunEvent, RunSpec, Schedule, SideOrder, Verdict};
+use bench_core::model::{
+    CellEnding, Gate, Record, RunEvent, RunSpec, Schedule, SideOrder, Verdict,
+};
 use bench_core::store::journal::Journal;
 use bench_core::store::{self, import};
 use bench_report::ReportFormat;
@@ -123,7 +125,7 @@ fn a_gate_on_slow_launches_passes_after_three_minutes_and_says_what_it_missed() 
     assert!(
         (180.0..180.0 + 7.0 * LAUNCH_DURATION.as_secs_f64()).contains(&record.measurements.seconds)
     );
-    assert_eq!(gate::exit_code(&record, Some(2.0)), 0);
+    assert_eq!(gate::exit_code(&record, Gate::new(Some(2.0), None)), 0);
     assert!(
         text_report(&record)
             .contains("the gate cannot exclude that up to 3 in 11 launches are slow")
@@ -145,7 +147,7 @@ fn a_gate_on_a_saved_result_counts_the_outliers_that_the_verdict_left_out() {
     );
     let reloaded = store::from_json(&store::to_json(&record)).unwrap();
     for record in [&reloaded, &import::from_log(&log).records[0]] {
-        assert_eq!(gate::exit_code(record, Some(1.5)), 4);
+        assert_eq!(gate::exit_code(record, Gate::new(Some(1.5), None)), 4);
     }
 }
 
@@ -163,7 +165,7 @@ fn stalls_make_an_equal_result_unreliable_and_widen_a_slower_ones_interval() {
         run_with_printed_rates(empty_measurements(2, spec), rates, |_, _| {})
     };
     let hidden = with(1000.0, with_gate(RunSpec::default()));
-    assert_eq!(gate::exit_code(&hidden, Some(2.0)), 4);
+    assert_eq!(gate::exit_code(&hidden, Gate::new(Some(2.0), None)), 4);
     assert!(
         text_report(&hidden).contains("unreliable. The figures say +0.0%, but they hide stalls")
     );

@@ -5,7 +5,7 @@
 use crate::simulation::{NoiseModel, run, sweep_spec};
 use crate::support::*;
 use bench_core::analysis::gate;
-use bench_core::model::{LaunchError, Record, ResultLineStyle, RunSpec, Schedule};
+use bench_core::model::{Gate, LaunchError, Record, ResultLineStyle, RunSpec, Schedule};
 use bench_core::store::{import, packed};
 use bench_report::ReportFormat;
 use proptest::prelude::*;
@@ -88,7 +88,7 @@ fn a_row_that_stops_being_printed_leaves_the_gate_undecided_and_the_run_ends() {
         },
     );
     assert!(launches <= 62, "{launches}");
-    assert_eq!(gate::exit_code(&record, Some(3.0)), 4);
+    assert_eq!(gate::exit_code(&record, Gate::new(Some(3.0), None)), 4);
     assert!(
         ReportFormat::TEXT
             .render(&[record])
@@ -114,7 +114,7 @@ fn a_cell_that_only_the_candidate_declines_leaves_the_gate_undecided() {
                 }
             },
         );
-        gate::exit_code(&record, Some(3.0))
+        gate::exit_code(&record, Gate::new(Some(3.0), None))
     };
     assert_eq!(
         [
@@ -186,11 +186,9 @@ fn correctness_checks_cover_very_long_output_and_every_cell() {
 /// Returns the exit code of a 3% gate on the results in this log, or `None` if it cannot be read.
 fn gate_exit_code(log: &str) -> Option<u8> {
     let records = import::read(log, "log").ok()?;
-    Some(bench_core::exit::worst(
-        records
-            .iter()
-            .map(|record| gate::exit_code(record, Some(3.0))),
-    ))
+    Some(bench_core::exit::worst(records.iter().map(|record| {
+        gate::exit_code(record, Gate::new(Some(3.0), None))
+    })))
 }
 
 /// Simulates four rounds with a 3% gate. Given a side's index and the swept value of `n`, `speeds`

@@ -7,7 +7,7 @@ use crate::simulation::{
 };
 use bench_core::analysis::gate;
 use bench_core::model::{
-    CellEnding, CellId, LaunchError, LaunchPurpose, Record, RowOutcome, RunSpec, Schedule,
+    CellEnding, CellId, Gate, LaunchError, LaunchPurpose, Record, RowOutcome, RunSpec, Schedule,
     SkipReason, Verdict,
 };
 use bench_core::store;
@@ -60,6 +60,7 @@ fn error_rates_meet_their_targets_under_disturbances_and_for_kernels() {
         calibration::DISTURBANCE_SCENARIOS,
         crate::simulation::kernels::KERNEL_SCENARIOS,
         crate::simulation::tuning::TUNING_SCENARIOS,
+        crate::simulation::required_gain::REQUIRED_GAIN_SCENARIOS,
     ]
     .concat()
     {
@@ -212,7 +213,7 @@ fn a_gate_measures_until_it_can_decide() {
         );
         (
             measured_launches(&record),
-            gate::exit_code(&record, Some(2.0)),
+            gate::exit_code(&record, Gate::new(Some(2.0), None)),
         )
     };
     assert_eq!([gated(0.05), gated(-0.1)], [(60, 0), (16, 3)]);

@@ -9,9 +9,9 @@ pub const SUCCESS: u8 = 0;
 pub const NO_RESULT: u8 = 1;
 /// The command line or the recipe is invalid.
 pub const REFUSED: u8 = 2;
-/// The `--fail-if-slower` gate failed.
+/// The gate failed: a candidate is slower, or lacks the required gain.
 pub const SLOWER: u8 = 3;
-/// The `--fail-if-slower` gate could not be decided.
+/// The gate could not be decided.
 pub const UNDECIDED: u8 = 4;
 
 /// An error in the command line or the recipe, which ends bench with the exit code `REFUSED`. Most

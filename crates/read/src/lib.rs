@@ -3,6 +3,7 @@
 //! lines and their arrival times, and never starts a process, so it can be tested on recorded
 //! output.
 
+pub mod arrays;
 pub mod infer;
 pub mod output;
 pub mod printed;

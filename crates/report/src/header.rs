@@ -25,6 +25,9 @@ pub fn render(
 
     let mut header = format!("{} benchmark\n", text::inert_line(&manifest.name));
     let mut line = |label: &str, text: &str| header += &labelled(label, text);
+    if let Some(label) = &plan.spec.label {
+        line("label", label);
+    }
     line("repo", &manifest.repository);
     line("recipe", &manifest.recipe_origin);
     line("build", &builds.join(" | "));
@@ -122,10 +125,14 @@ fn describe_schedule(plan: &Plan, runs_until_stopped: bool) -> String {
         ),
         Schedule::Fixed { repeats } => format!("{repeats} whole launches per revision"),
         Schedule::Adaptive { max_time, .. } => {
-            let goal = match spec.fail_if_slower_pct {
-                Some(threshold) => {
-                    format!("it is known whether a candidate is over {threshold}% slower")
-                }
+            let goal = match spec.gate() {
+                Some(gate) => match gate.min_gain_pct {
+                    Some(gain) => format!("it is known whether a candidate is over {gain}% faster"),
+                    None => format!(
+                        "it is known whether a candidate is over {}% slower",
+                        gate.max_loss_pct
+                    ),
+                },
                 None if spec.schedule.precision_pct().is_some() => {
                     format!("±{}%", plan.precision_pct)
                 }

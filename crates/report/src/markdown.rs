@@ -80,7 +80,7 @@ fn seriousness(view: &RecordView) -> u8 {
         view.final_results()
             .any(|it| it.verdict() == Verdict::Slower)
     };
-    match gate::exit_code(view.record, view.plan.spec.fail_if_slower_pct) {
+    match gate::exit_code(view.record, view.plan.spec.gate()) {
         exit::SLOWER => 0,
         exit::SUCCESS if is_slower() => 2,
         exit::SUCCESS => UNTROUBLED,
@@ -236,7 +236,7 @@ fn heading(view: &RecordView, overview: Option<&MultiMetricOverview>, has_alerts
         (None, Some(result)) => format!("{}, {}", result.verdict(), result.delta()),
         (None, None) => "no result".to_owned(),
     };
-    let caveat = match gate::exit_code(view.record, view.plan.spec.fail_if_slower_pct) {
+    let caveat = match gate::exit_code(view.record, view.plan.spec.gate()) {
         exit::SLOWER => "; the gate failed",
         exit::UNDECIDED => "; the gate is undecided",
         exit::NO_RESULT if first.is_some() => "; a side failed",

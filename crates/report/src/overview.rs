@@ -182,13 +182,14 @@ impl<'a> MultiMetricOverview<'a> {
     /// to three rows that have it. A pass is reported only if every result of the run passed and
     /// none is missing.
     pub fn gate_sentence(&self) -> Option<String> {
-        let threshold_pct = self.view.plan.spec.fail_if_slower_pct?;
+        let gate = self.view.plan.spec.gate()?;
         let worst = self
             .rows_by_importance
             .iter()
             .filter_map(RowView::gate)
-            .max()?;
-        let sentence = words::gate(worst, threshold_pct);
+            .max()
+            .filter(|it| gate.min_gain_pct.is_none() || *it == GateOutcome::Failed)?;
+        let sentence = words::gate(worst, gate.max_loss_pct);
         let rows: Vec<_> = self
             .rows_by_importance
             .iter()

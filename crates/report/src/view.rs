@@ -209,11 +209,18 @@ impl<'a> RecordView<'a> {
         notes
     }
 
-    /// Returns the outcome of the `--fail-if-slower` gate for the whole run, if it is worse than
-    /// the results shown in full suggest. That happens when another cell of a sweep does worse, or
-    /// when some results are missing.
-    pub fn overall_gate_note(&self) -> Option<&'static str> {
-        self.plan.spec.fail_if_slower_pct?;
+    /// Returns the gate's outcome for the whole run, if the results shown in full do not tell it: if the
+    /// gate requires a gain, if another cell of a sweep does worse, or if some results are missing.
+    pub fn overall_gate_note(&self) -> Option<String> {
+        let gate = self.plan.spec.gate()?;
+        match gate.min_gain_pct {
+            Some(_) if self.results().next().is_none() => None,
+            Some(gain) => Some(words::gate_with_gain(self.record, gate, gain)),
+            None => self.worse_than_shown().map(String::from),
+        }
+    }
+
+    fn worse_than_shown(&self) -> Option<&'static str> {
         let worst = self.results().filter_map(|it| it.gate()).max();
         if worst > self.headline_results().filter_map(|it| it.gate()).max() {
             return Some(match worst {
@@ -309,7 +316,14 @@ impl<'a> RowView<'a> {
     }
 
     pub fn notes(&self) -> impl Iterator<Item = String> + use<'a> {
-        let has_passed = self.gate() == Some(GateOutcome::Passed);
+        let whole_gate = self
+            .record
+            .plan()
+            .spec
+            .gate()
+            .filter(|it| it.min_gain_pct.is_some());
+        let outcome = whole_gate.map(|it| gate::of_record(self.record, it));
+        let has_passed = outcome.or_else(|| self.gate()) == Some(GateOutcome::Passed);
         let early_pass =
             words::early_pass_caveat(self.comparison.b.launches).filter(|_| has_passed);
         early_pass
@@ -321,20 +335,17 @@ impl<'a> RowView<'a> {
         self.comparison.warnings.iter().map(words::finding)
     }
 
-    /// Returns this result's outcome under the `--fail-if-slower` threshold that the run was made
-    /// with, if it had one.
+    /// Returns whether this result has lost no more than the run's gate allows, if it had one.
     pub fn gate(&self) -> Option<GateOutcome> {
-        gate::of_row(
-            self.record,
-            self.row,
-            self.record.plan().spec.fail_if_slower_pct?,
-        )
+        let gate = self.record.plan().spec.gate()?;
+        gate::of_row(self.record, self.row, gate.max_loss_pct)
     }
 
+    /// Where a gain is required, `overall_gate_note` says all but which of several rows have lost.
     pub fn gate_sentence(&self) -> Option<String> {
-        Some(words::gate(
-            self.gate()?,
-            self.record.plan().spec.fail_if_slower_pct?,
-        ))
+        let (gate, outcome) = (self.record.plan().spec.gate()?, self.gate()?);
+        let names_a_loss = outcome == GateOutcome::Failed && self.record.assessment.rows.len() > 1;
+        (gate.min_gain_pct.is_none() || names_a_loss)
+            .then(|| words::gate(outcome, gate.max_loss_pct))
     }
 }

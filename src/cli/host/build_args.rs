@@ -6,6 +6,7 @@ use crate::cli::env_args::EnvArgs;
 use crate::cli::output_args::OutputArgs;
 use crate::cli::run_args::{RunArgs, VariableArgs};
 use crate::cli::values;
+use crate::commands::host::call;
 use crate::commands::host::consent::Consent;
 use crate::commands::host::image::RUNNER_SOURCES;
 use crate::commands::host::image::{ImageRequest, ImageSource, SidesSource};
@@ -37,6 +38,9 @@ pub struct RevisionArgs {
     /// A built-in recipe's name, or a file [default: A's bench.toml, else the nearest, else a built-in one]
     #[arg(long, env = "BENCH_RECIPE", value_name = "NAME|FILE")]
     recipe: Option<String>,
+    /// Time the function that this Python function returns, and compare its results; needs no recipe
+    #[arg(long, env = "BENCH_CALL", value_name = "FILE:FUNCTION")]
+    call: Option<String>,
     /// The shell command that builds a revision [default: the recipe's, else the usual one]
     #[arg(
         long,
@@ -145,6 +149,7 @@ impl RevisionArgs {
             repo: self.repo.as_deref().map(UserText::new),
             repo_preference,
             recipe: self.recipe.clone(),
+            call: self.call.as_deref().map(call::request).transpose()?,
             build_command: self.build.as_deref().map(UserText::new),
             overlays: self.overlay.clone(),
             accept: Vec::new(),

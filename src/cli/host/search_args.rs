@@ -59,7 +59,7 @@ fn adapt_option_for_search(option: Arg) -> Arg {
         "schedule" => option.help("adaptive, the default, stops each comparison once it has its answer; --repeats implies fixed"),
         "kernels" => option.help("In a bisection, add a table of the GPU's kernels for each change"),
         "explain" => option.help("As --kernels, and say what changed, and where"),
-        "vary" | "sweep" | "profile" | "fail_if_slower" | "allow_missing" => option.hide(true),
+        "vary" | "sweep" | "profile" | "fail_if_slower" | "require_faster" | "label" | "allow_missing" => option.hide(true),
         _ => option,
     }
 }

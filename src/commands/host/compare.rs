@@ -6,7 +6,7 @@ use crate::commands::output::OutputOptions;
 use crate::commands::run::{self, RunRole};
 use anyhow::Result;
 use bench_core::model::{BundleManifest, Record, RunSpec};
-use bench_host::build::{self, BuildPlan, BuildRequest, VarsKeptInBundle};
+use bench_host::build::{self, BuildPlan, BuildRequest, CallRequest, VarsKeptInBundle};
 use bench_runner::bundle::Bundle;
 use bench_runner::interrupt::Interrupt;
 use bench_runner::measure;
@@ -79,7 +79,12 @@ pub(super) async fn plan_and_validate(
     interrupt: &Interrupt,
 ) -> Result<(BuildRequest, BuildPlan)> {
     output.check()?;
+    let swept = Vec::from_iter(spec.sweep.iter().map(|it| it.name.clone()));
     let request = BuildRequest {
+        call: request
+            .call
+            .clone()
+            .map(|call| CallRequest { swept, ..call }),
         vars: spec.vars.clone(),
         accept: spec.accept.clone(),
         kept_vars: VarsKeptInBundle::UsedByBuild,

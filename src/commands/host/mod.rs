@@ -1,6 +1,7 @@
 //! The commands that run on the user's own machine, because they need git, Docker, a cluster or a
 //! rental. The runner inside an image is compiled without this module.
 
+pub mod call;
 pub mod clean;
 pub mod comment;
 pub mod compare;

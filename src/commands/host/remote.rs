@@ -270,11 +270,10 @@ pub fn present(
                 record.measurements.is_from_incomplete_log |= !missing_results.is_empty();
                 record.measurements.findings.extend(missing_results.clone());
                 gate.apply(&mut record);
-                let threshold_pct = record.plan().spec.fail_if_slower_pct;
                 codes.push(match record.status() {
                     RecordStatus::Partial => exit::NO_RESULT,
                     RecordStatus::Complete | RecordStatus::Failed => {
-                        gate::exit_code(&record, threshold_pct)
+                        gate::exit_code(&record, record.plan().spec.gate())
                     }
                 });
                 record.measurements.machine.other_machines_in_run = other_machines;
@@ -292,7 +291,7 @@ pub fn present(
     }
     if !records.is_empty() {
         output.save_and_present(&records)?;
-    } else if gate.fail_if_slower_pct.is_some() {
+    } else if gate.gate().is_some() {
         codes.push(exit::NO_RESULT);
     }
     Ok(exit::worst(codes))

@@ -202,6 +202,12 @@ fn validate_request(request: &SearchRequest) -> Result<()> {
             "drop it",
         ),
         (
+            "--require-faster (BENCH_REQUIRE_FASTER)",
+            spec.require_faster_pct.is_some(),
+            "drop it",
+        ),
+        ("--label (BENCH_LABEL)", spec.label.is_some(), "drop it"),
+        (
             if spec.explain {
                 "--explain (BENCH_EXPLAIN)"
             } else {

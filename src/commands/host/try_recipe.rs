@@ -19,12 +19,14 @@ use bench_read::readers::{
     MatchedReading, MetricTable, ReaderSetup, Redactor, WindowMode, Workload,
 };
 use bench_read::recipe::template::TemplateFiller;
-use bench_read::recipe::{FILE_NAME, MetricRule, Recipe, ValueFinder};
+use bench_read::recipe::{FILE_NAME, MetricRule, Recipe, ValueFinder, call};
+use bench_runner::bundle::call_harness::{self, SampleSaving};
 use bench_runner::bundle::python::SidePhase;
 use bench_runner::bundle::withheld;
 use bench_runner::console;
 use bench_runner::interrupt::Interrupt;
 use bench_runner::launch::probe::{PausePoint, ProbeConfig};
+use bench_runner::launch::process::ProcessCommand;
 use bench_runner::launch::{self, LaunchHooks, LaunchStart};
 use regex::Regex;
 use std::cell::Cell;
@@ -160,6 +162,18 @@ fn read_saved_output(
     evaluator.finish(ProcessEnd::Stopped, at.max(Duration::from_secs(1)))
 }
 
+/// Puts the package that times a `call` where `command` finds it, for as long as the folder is kept.
+fn provide_harness(command: &mut ProcessCommand) -> Result<tempfile::TempDir> {
+    let folder = tempfile::tempdir()?;
+    call_harness::write_to(folder.path())?;
+    let others = command.variable("PYTHONPATH").unwrap_or_default();
+    let others = std::env::split_paths(&others).filter(|it| !it.as_os_str().is_empty());
+    let path = std::env::join_paths([folder.path().to_owned()].into_iter().chain(others))?;
+    command.environment.push(("PYTHONPATH".into(), Some(path)));
+    command.argv.push(SampleSaving::Never.to_string());
+    Ok(folder)
+}
+
 async fn launch_once(
     workload: &Workload,
     setup: ReaderSetup<'_>,
@@ -169,13 +183,17 @@ async fn launch_once(
 ) -> Result<LaunchResult, LaunchError> {
     let recipe = &workload.recipe;
     let seed = fastrand::u32(Plan::SEEDS);
-    let command = launch::resolve_command(
+    let mut command = launch::resolve_command(
         setup.folder,
         workload,
         &recipe.run.command,
         setup.vars,
         seed,
     )?;
+    let is_a_call = recipe.run.call.is_some();
+    let _harness = is_a_call
+        .then(|| provide_harness(&mut command))
+        .transpose()?;
     let words = TemplateFiller::hiding_secrets(&recipe.vars, setup.vars)
         .with_seed(seed)
         .fill_command(&recipe.run.command);
@@ -215,6 +233,9 @@ async fn launch_once(
         .map(|file| SetAsideFile::if_exists(command.folder.join(file)))
         .collect::<Result<_>>()?;
     let outcome = launch::execute(&command, start, evaluator, misses, interrupt).await;
+    if is_a_call {
+        bench_core::folders::remove_file(&command.folder.join(call::SAMPLES_FILE))?;
+    }
     outcome.map_err(|error| LaunchError {
         withheld: withheld::names(recipe, SidePhase::Run),
         ..error

@@ -1,11 +1,12 @@
-//! Decides the `--fail-if-slower` gate, and from it the exit code. The gate passes only if the
-//! record shows that no candidate is slower by more than the threshold, so missing or unreliable
-//! results leave it undecided.
+//! Decides the gate of `--fail-if-slower` and `--require-faster`, and from it the exit code. A gate
+//! passes only on what the record shows, so missing or unreliable results leave it undecided.
 
 use crate::exit;
-use crate::model::{GateOutcome, Record, RecordStatus, Row, RunCompletion, Verdict};
+use crate::model::{
+    Gate, GateOutcome, Interval, Record, RecordStatus, Row, RunCompletion, Verdict,
+};
 
-/// Returns the gate's outcome for one row, or `None` if the row was not compared.
+/// Returns whether one row has lost no more than the threshold, or `None` if the row was not compared.
 pub fn of_row(record: &Record, row: &Row, threshold_pct: f64) -> Option<GateOutcome> {
     let comparison = row.comparison()?;
     if record.measurements.completion == RunCompletion::CutShort
@@ -30,7 +31,44 @@ pub fn of_row(record: &Record, row: &Row, threshold_pct: f64) -> Option<GateOutc
     })
 }
 
-pub fn of_record(record: &Record, threshold_pct: f64) -> GateOutcome {
+/// Returns the interval by which a row's gain is judged, unless the row cannot be trusted.
+pub fn gain_interval(record: &Record, row: &Row) -> Option<Interval> {
+    let comparison = row
+        .comparison()
+        .filter(|it| it.verdict != Verdict::Unreliable)?;
+    let interval = comparison.interval?;
+    (record.measurements.completion != RunCompletion::CutShort && !record.is_missing_result(row))
+        .then(|| interval.covering(comparison.gate_interval.unwrap_or(interval)))
+}
+
+/// Returns whether every candidate has a row that gains more than the threshold.
+pub fn on_gains(record: &Record, threshold_pct: f64) -> GateOutcome {
+    let metrics = &record.measurements.metrics;
+    let best_of = |side| {
+        let rows = record.assessment.rows.iter();
+        let rows = rows.filter(|row| row.side == side && metrics[row.metric].primary);
+        let outcome = |row: &Row| {
+            GateOutcome::of_gain(
+                gain_interval(record, row),
+                metrics[row.metric].better,
+                threshold_pct,
+            )
+        };
+        rows.map(outcome).min().unwrap_or(GateOutcome::Undecided)
+    };
+    let candidates = record.plan().candidates();
+    candidates
+        .map(best_of)
+        .max()
+        .unwrap_or(GateOutcome::Undecided)
+}
+
+pub fn of_record(record: &Record, gate: Gate) -> GateOutcome {
+    let gains = gate.min_gain_pct.map(|it| on_gains(record, it));
+    on_losses(record, gate.max_loss_pct).max(gains.unwrap_or(GateOutcome::Passed))
+}
+
+fn on_losses(record: &Record, threshold_pct: f64) -> GateOutcome {
     let rows = record
         .assessment
         .rows
@@ -44,12 +82,11 @@ pub fn of_record(record: &Record, threshold_pct: f64) -> GateOutcome {
     }
 }
 
-/// Returns the exit code for a record. The gate applies only if there is a threshold.
-pub fn exit_code(record: &Record, threshold_pct: Option<f64>) -> u8 {
+pub fn exit_code(record: &Record, gate: Option<Gate>) -> u8 {
     if record.status() == RecordStatus::Failed || !record.measurements.failures.is_empty() {
         return exit::NO_RESULT;
     }
-    match threshold_pct.map(|threshold| of_record(record, threshold)) {
+    match gate.map(|gate| of_record(record, gate)) {
         None | Some(GateOutcome::Passed) => exit::SUCCESS,
         Some(GateOutcome::Undecided) => exit::UNDECIDED,
         Some(GateOutcome::Failed) => exit::SLOWER,
@@ -72,7 +109,7 @@ mod tests {
     }
 
     fn gate_at_2_percent(run: Measurements) -> GateOutcome {
-        of_record(&assess(run), 2.0)
+        on_losses(&assess(run), 2.0)
     }
 
     #[test]
@@ -84,8 +121,34 @@ mod tests {
             ([98.0, 96.0], exit::SLOWER),
         ] {
             let record = assess(at_levels(&levels));
-            assert_eq!(exit_code(&record, Some(2.0)), expected, "{levels:?}");
+            assert_eq!(
+                exit_code(&record, Gate::new(Some(2.0), None)),
+                expected,
+                "{levels:?}"
+            );
             assert_eq!(exit_code(&record, None), exit::SUCCESS);
+        }
+    }
+
+    #[test]
+    fn a_required_gain_needs_one_row_that_has_it_and_none_that_loses() {
+        for (levels, expected) in [
+            (&[110.0][..], exit::SUCCESS),
+            (&[102.0], exit::UNDECIDED),
+            (&[100.0], exit::SLOWER),
+            (&[110.0, 100.0], exit::SUCCESS),
+            (&[110.0, 90.0], exit::SLOWER),
+            (&[110.0, 98.0], exit::UNDECIDED),
+            (&[100.0, 100.5], exit::SLOWER),
+        ] {
+            let (mut run, gate) = (at_levels(levels), Gate::new(None, Some(2.0)));
+            assert_eq!(
+                exit_code(&assess(run.clone()), gate),
+                expected,
+                "{levels:?}"
+            );
+            run.plan.sides[SideId::B].changed_timers = vec!["timer.c".into()];
+            assert_eq!(exit_code(&assess(run), gate), exit::UNDECIDED);
         }
     }
 
@@ -139,7 +202,7 @@ mod tests {
     fn a_run_that_compared_nothing_has_no_result_with_or_without_a_gate() {
         let record = assess(at_levels(&[f64::NAN]));
         assert_eq!(
-            [None, Some(2.0)].map(|it| exit_code(&record, it)),
+            [None, Some(2.0)].map(|it| exit_code(&record, Gate::new(it, None))),
             [exit::NO_RESULT; 2]
         );
     }

@@ -72,4 +72,4 @@ pub use secret::{Secret, UserText};
 pub use spec::{DEFAULT_MAX_TIME, LaunchTimeouts, RunSpec, Schedule, SideOrder};
 pub use timeline::{TimelineComparison, TimelinePart, TimelineShare};
 pub use vars::{VariableAxis, Vars};
-pub use verdict::{GateOutcome, Interval, MIN_ROUNDS_TO_PASS, Verdict};
+pub use verdict::{Gate, GateOutcome, Interval, MIN_ROUNDS_TO_PASS, Verdict};

@@ -186,7 +186,7 @@ impl Plan {
         let spec = &self.spec;
         !spec.schedule.is_fixed()
             && spec.schedule.precision_pct().is_none()
-            && spec.fail_if_slower_pct.is_none()
+            && spec.gate().is_none()
     }
 
     pub fn is_sweep(&self) -> bool {

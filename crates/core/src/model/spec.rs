@@ -4,6 +4,7 @@
 use super::check::Check;
 use super::search_goal::SearchStepGoal;
 use super::vars::{VariableAxis, Vars};
+use super::verdict::Gate;
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
@@ -32,6 +33,9 @@ pub struct RunSpec {
     pub window: Option<Duration>,
     pub margin_pct: Option<f64>,
     pub fail_if_slower_pct: Option<f64>,
+    pub require_faster_pct: Option<f64>,
+    /// The user's name for the run.
+    pub label: Option<String>,
     /// The names of the rows, or of a sweep's cells, that a candidate is allowed to lack.
     pub allow_missing: Vec<String>,
     /// The checks whose findings are intended, and so do not stop a verdict.
@@ -151,6 +155,10 @@ impl Default for LaunchTimeouts {
 }
 
 impl RunSpec {
+    pub fn gate(&self) -> Option<Gate> {
+        Gate::new(self.fail_if_slower_pct, self.require_faster_pct)
+    }
+
     /// Returns the warm-up of a launch on the fixed schedule.
     pub fn fixed_warmup(&self) -> Duration {
         self.warmup.unwrap_or(FIXED_WARMUP)
@@ -217,6 +225,8 @@ impl RunSpec {
             window: self.window.or(base.window),
             margin_pct: self.margin_pct.or(base.margin_pct),
             fail_if_slower_pct: self.fail_if_slower_pct.or(base.fail_if_slower_pct),
+            require_faster_pct: self.require_faster_pct.or(base.require_faster_pct),
+            label: self.label.or(base.label),
             allow_missing: [base.allow_missing, self.allow_missing].concat(),
             accept: [base.accept, self.accept].concat(),
             pin: self.pin.or(base.pin),

@@ -1,5 +1,5 @@
 //! Confidence intervals, and the two decisions that are made from them: the verdict (faster, slower
-//! or same) and the outcome of the `--fail-if-slower` gate. Both depend on the whole interval and
+//! or same) and the outcome of a gate. Both depend on the whole interval and
 //! never on the point estimate, so that noise is not reported as a change.
 
 use super::metric::BetterDirection;
@@ -52,6 +52,7 @@ impl Interval {
     JsonSchema,
     strum::Display,
     strum::EnumString,
+    strum::VariantNames,
 )]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
@@ -64,6 +65,8 @@ pub enum Verdict {
 }
 
 impl Verdict {
+    pub const NAMES: &[&str] = <Verdict as strum::VariantNames>::VARIANTS;
+
     pub fn of(interval: Option<Interval>, better: BetterDirection, margin_pct: f64) -> Verdict {
         let Some(interval) = interval else {
             return Verdict::Inconclusive;
@@ -91,8 +94,30 @@ impl Verdict {
 /// include a slow one with a probability of 96%.
 pub const MIN_ROUNDS_TO_PASS: usize = 30;
 
-/// The outcome of the `--fail-if-slower` check of whether a candidate is slower by more than a
-/// threshold. The variants are ordered from best to worst.
+/// Under `--require-faster` alone, the rows that do not gain may lose at least this much. No number of
+/// launches could show that an unchanged row has lost nothing.
+const MIN_ALLOWED_LOSS_PCT: f64 = 1.0;
+
+/// What `--fail-if-slower` and `--require-faster` ask of each candidate.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Gate {
+    /// No row may be slower by more than this.
+    pub max_loss_pct: f64,
+    /// At least one row must be faster by more than this.
+    pub min_gain_pct: Option<f64>,
+}
+
+impl Gate {
+    pub fn new(fail_if_slower_pct: Option<f64>, require_faster_pct: Option<f64>) -> Option<Gate> {
+        let beside_a_gain = require_faster_pct.map(|it| it.max(MIN_ALLOWED_LOSS_PCT));
+        Some(Gate {
+            max_loss_pct: fail_if_slower_pct.or(beside_a_gain)?,
+            min_gain_pct: require_faster_pct,
+        })
+    }
+}
+
+/// The outcome of a gate, or of one of its conditions. The variants are ordered from best to worst.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum GateOutcome {
     Passed,
@@ -101,6 +126,16 @@ pub enum GateOutcome {
 }
 
 impl GateOutcome {
+    /// Returns whether the interval shows a gain of more than `threshold_pct`.
+    pub fn of_gain(
+        interval: Option<Interval>,
+        better: BetterDirection,
+        threshold_pct: f64,
+    ) -> GateOutcome {
+        GateOutcome::of(interval, better, (-threshold_pct).next_down())
+    }
+
+    /// Returns whether the interval excludes a loss of more than `threshold_pct`.
     pub fn of(
         interval: Option<Interval>,
         better: BetterDirection,

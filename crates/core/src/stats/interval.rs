@@ -66,7 +66,7 @@ pub struct IntervalMethod {
 impl IntervalMethod {
     pub fn of(measurements: &Measurements) -> IntervalMethod {
         let plan = &measurements.plan;
-        let stopping = match (plan.spec.schedule, plan.spec.fail_if_slower_pct) {
+        let stopping = match (plan.spec.schedule, plan.spec.gate()) {
             (Schedule::Fixed { .. }, _) => StoppingCorrection::FixedSample,
             (Schedule::Adaptive { .. }, None) => StoppingCorrection::OnIntervalWidth,
             (Schedule::Adaptive { .. }, Some(_)) => StoppingCorrection::OnGateDecision,

@@ -23,7 +23,7 @@ pub fn estimate_without_outliers(
     observations: &[Observation],
     full_estimate: &RatioEstimate,
 ) -> Option<RatioEstimate> {
-    let may_leave_out = plan.spec.fail_if_slower_pct.is_none() && !plan.spec.schedule.is_fixed();
+    let may_leave_out = plan.spec.gate().is_none() && !plan.spec.schedule.is_fixed();
     if !may_leave_out || full_estimate.rounds < MIN_ROUNDS_TO_REMOVE_OUTLIERS {
         return None;
     }

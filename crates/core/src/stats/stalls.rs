@@ -30,7 +30,7 @@ impl UnevenStallEvidence {
         plan: &Plan,
     ) -> UnevenStallEvidence {
         let size_pct = log_ratio_to_pct(mean_to_median.log_ratio).abs();
-        let threshold_pct = plan.spec.fail_if_slower_pct.unwrap_or(f64::INFINITY);
+        let threshold_pct = plan.spec.gate().map_or(f64::INFINITY, |it| it.max_loss_pct);
         let relevant_pct = plan
             .margin_pct
             .min(threshold_pct)

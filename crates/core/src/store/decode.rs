@@ -279,6 +279,8 @@ fn spec(settings: &file::StoredSettings) -> RunSpec {
     RunSpec {
         schedule,
         fail_if_slower_pct: settings.fail_if_slower_pct,
+        require_faster_pct: settings.require_faster_pct,
+        label: settings.label.clone(),
         allow_missing: settings.allow_missing.clone(),
         ..RunSpec::default()
     }

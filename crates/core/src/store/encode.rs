@@ -165,6 +165,8 @@ fn settings(plan: &Plan) -> file::StoredSettings {
         margin_pct: plan.margin_pct,
         max_time_s: max_time.map(|time| time.as_secs_f64()),
         fail_if_slower_pct: plan.spec.fail_if_slower_pct,
+        require_faster_pct: plan.spec.require_faster_pct,
+        label: plan.spec.label.clone(),
         allow_missing: plan.spec.allow_missing.clone(),
         order: plan.ordering.map(|ordering| ordering.order),
         seed: plan

@@ -160,6 +160,12 @@ pub struct StoredSettings {
     pub max_time_s: Option<f64>,
     /// The slowdown beyond which the run fails (`--fail-if-slower`), in percent.
     pub fail_if_slower_pct: Option<f64>,
+    /// The gain without which the run fails (`--require-faster`), in percent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub require_faster_pct: Option<f64>,
+    /// The user's name for the run (`--label`).
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub label: Option<String>,
     /// The names of the metrics and cells that a candidate may lack without blocking the
     /// `--fail-if-slower` check.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

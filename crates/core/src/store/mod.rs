@@ -2,6 +2,7 @@
 //! bundle manifests, run specs and the lines that scripts parse. The model is converted to and from
 //! versioned formats here, so that it can change while files that users have saved keep opening.
 
+pub mod attempts;
 mod decode;
 mod encode;
 mod format1;

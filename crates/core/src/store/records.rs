@@ -45,6 +45,15 @@ pub fn saved_paths(data_folder: &Path) -> Vec<PathBuf> {
     files
 }
 
+/// Whether the record is of a repository with one of these addresses. Without any, every record is.
+pub fn is_of_any(record: &Record, addresses: &[String]) -> bool {
+    fn plain(address: &str) -> &str {
+        address.trim_end_matches('/').trim_end_matches(".git")
+    }
+    let own = plain(&record.plan().program.repository);
+    addresses.is_empty() || addresses.iter().any(|it| plain(it) == own)
+}
+
 pub fn write(record: &Record, path: &Path) -> Result<()> {
     folders::replace_file(path, (to_json(record) + "\n").as_bytes())
 }

@@ -116,6 +116,8 @@ mod tests {
             window: time(3),
             margin_pct: Some(4.0),
             fail_if_slower_pct: Some(5.0),
+            require_faster_pct: Some(6.0),
+            label: Some("17".into()),
             allow_missing: vec!["a b".into()],
             accept: vec![crate::model::Check::KernelTime],
             pin: Some(false),

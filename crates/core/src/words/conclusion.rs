@@ -4,9 +4,10 @@
 
 use super::finding::unsettled;
 use super::percent::FormattedChange;
+use crate::analysis::gate;
 use crate::model::{
-    Comparison, Conclusion, GateOutcome, InconclusiveRemedy, MIN_ROUNDS_TO_PASS, Measurements, Row,
-    SideId, VerdictCoverage,
+    Comparison, Conclusion, Gate, GateOutcome, InconclusiveRemedy, MIN_ROUNDS_TO_PASS,
+    Measurements, Record, Row, SideId, VerdictCoverage,
 };
 use crate::text;
 
@@ -190,6 +191,44 @@ pub fn gate(gate: GateOutcome, threshold_pct: f64) -> String {
         GateOutcome::Undecided => {
             format!("undecided: it may or may not be slower by more than {threshold_pct}%")
         }
+    }
+}
+
+/// Words the outcome of a gate that requires a gain of `min_gain_pct`.
+pub fn gate_with_gain(record: &Record, gate: Gate, min_gain_pct: f64) -> String {
+    let (rows, metrics) = (&record.assessment.rows, &record.measurements.metrics);
+    let gain = format!("faster by more than {min_gain_pct}%");
+    let loss = format!("slower by more than {}%", gate.max_loss_pct);
+    match (
+        gate::on_gains(record, min_gain_pct),
+        gate::of_record(record, gate),
+    ) {
+        (_, GateOutcome::Passed) if rows.len() == 1 => format!("passed: {gain}"),
+        (_, GateOutcome::Passed) => format!("passed: {gain} in a row, and {loss} in none"),
+        (GateOutcome::Failed, _) => {
+            let gains = rows
+                .iter()
+                .filter(|it| metrics[it.metric].primary)
+                .flat_map(|row| {
+                    let bounds =
+                        gate::gain_interval(record, row).map(|it| [it.low_pct, it.high_pct]);
+                    bounds
+                        .into_iter()
+                        .flatten()
+                        .map(|it| it * metrics[row.metric].better.sign())
+                });
+            match gains.fold(0.0, f64::max) {
+                most if most > 0.0 && most <= min_gain_pct => {
+                    format!("FAILED: not {gain}, though a gain of up to {most:.2}% is not excluded")
+                }
+                _ => format!("FAILED: not {gain}"),
+            }
+        }
+        (_, GateOutcome::Failed) => format!("FAILED as a whole, since a row is {loss}"),
+        (GateOutcome::Passed, _) => {
+            format!("undecided: {gain} in a row, but another may be {loss}")
+        }
+        (GateOutcome::Undecided, _) => format!("undecided: it may or may not be {gain}"),
     }
 }
 

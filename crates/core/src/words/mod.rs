@@ -10,7 +10,7 @@ mod percent;
 pub mod rows;
 pub mod search;
 
-pub use conclusion::{conclusion, early_pass_caveat, gate};
+pub use conclusion::{conclusion, early_pass_caveat, gate, gate_with_gain};
 pub use failure::{
     commit_failure, commit_failure_summary, launch_error_summary, side_failure, withheld_variables,
 };

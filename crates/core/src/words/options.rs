@@ -19,6 +19,7 @@ pub fn redacted_arguments(spec: &RunSpec) -> Vec<String> {
         window,
         margin_pct,
         fail_if_slower_pct,
+        require_faster_pct,
         allow_missing,
         accept,
         pin,
@@ -27,7 +28,8 @@ pub fn redacted_arguments(spec: &RunSpec) -> Vec<String> {
         profile,
         staged,
         no_fork,
-        // This changes nothing that is measured.
+        // These two change nothing that is measured.
+        label: _,
         keep_warm: _,
         skip_gpu_check,
         startup_timeout,
@@ -52,6 +54,7 @@ pub fn redacted_arguments(spec: &RunSpec) -> Vec<String> {
         ("--repeats", repeats),
         ("--margin", number(margin_pct)),
         ("--fail-if-slower", number(fail_if_slower_pct)),
+        ("--require-faster", number(require_faster_pct)),
         ("--startup-timeout", time(startup_timeout)),
         ("--launch-timeout", time(launch_timeout)),
     ];

@@ -4,6 +4,7 @@
 
 mod assemble;
 pub mod cache;
+mod call_recipe;
 mod compile;
 mod copy;
 mod dependencies;
@@ -32,4 +33,4 @@ pub use log::{BuildLog, last_lines, logs_folder};
 pub use plan::{BuildPlan, DEFAULT_BUILD_COMMANDS, log_notes};
 pub use recipe_choice::{ChosenRecipe, nearest_recipe_file};
 pub use referenced_names::NamesInBuildFiles;
-pub use request::{BuildRequest, VarsKeptInBundle};
+pub use request::{BuildRequest, CallRequest, VarsKeptInBundle};

@@ -24,7 +24,7 @@ pub struct ChosenRecipe {
 }
 
 impl ChosenRecipe {
-    fn new(text: &str, origin: String, folder: Option<PathBuf>) -> Result<ChosenRecipe> {
+    pub(super) fn new(text: &str, origin: String, folder: Option<PathBuf>) -> Result<ChosenRecipe> {
         Ok(ChosenRecipe {
             workload: Workload::parse(text, &origin)?,
             text: text.to_owned(),
@@ -106,7 +106,7 @@ pub fn choose(
         ),
         None => refuse!(
             "there is no {FILE_NAME} in A's tree or here; \
-             write one with `bench init -- COMMAND`, or pass --recipe"
+             write one with `bench init -- COMMAND`, or pass --recipe or --call"
         ),
     }
 }

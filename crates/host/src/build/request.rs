@@ -3,6 +3,7 @@
 
 use crate::source::{RepoPreference, WORKING_TREE};
 use bench_core::model::{Check, UserText, VariableAxis, Vars};
+use bench_core::store::attempts;
 use std::path::PathBuf;
 
 /// What the user asked to have built, before any revision or recipe has been looked up.
@@ -19,6 +20,7 @@ pub struct BuildRequest {
     pub repo_preference: RepoPreference,
     /// The value of `--recipe`: a built-in recipe's name, a file's path, or `-` for standard input.
     pub recipe: Option<String>,
+    pub call: Option<CallRequest>,
     /// The value of `--build`: a command that replaces the recipe's build command.
     pub build_command: Option<UserText>,
     /// The values of `--overlay`, each `PATH` or `PATH=FILE`: files to copy into every side's tree.
@@ -34,10 +36,27 @@ pub struct BuildRequest {
     pub force: bool,
 }
 
+/// What `--call` asks for.
+#[derive(Debug, Clone)]
+pub struct CallRequest {
+    /// The function, as in `speed.py:case`, with its file's path from the root of the tree.
+    pub function: String,
+    /// The lines of a recipe that say how to build, for a project that has no recipe.
+    pub default_build: String,
+    /// The names of the variables that the run sweeps.
+    pub swept: Vec<String>,
+}
+
 impl BuildRequest {
     /// Fills in HEAD and the working tree as the revisions, if the user gave neither revisions nor
-    /// `--vary`.
-    pub fn with_default_revisions(self) -> BuildRequest {
+    /// `--vary`. A saved attempt by itself is compared with the commit that it was made on.
+    pub fn with_default_revisions(mut self) -> BuildRequest {
+        if let [only] = &self.revisions[..]
+            && only.starts_with(attempts::PREFIX)
+            && self.vary.is_empty()
+        {
+            self.revisions.insert(0, format!("{only}^"));
+        }
         if !self.revisions.is_empty() || !self.vary.is_empty() {
             return self;
         }

@@ -92,6 +92,8 @@ pub fn snapshot_sides(
             );
         }
         manifest.notes.push(Finding::NothingChanged);
+    } else if let Err(error) = source.save_attempt(commit) {
+        tracing::warn!("the working tree's changes are not kept as a patch: {error:#}");
     }
     let is_ignored = |file: &&PathBuf| {
         let is_given = is_under_any(

@@ -7,6 +7,7 @@ use super::remote_refs::UpstreamOfLocalRef;
 use super::repository::GitSource;
 use anyhow::{Context, Result, bail};
 use bench_core::refuse;
+use bench_core::store::attempts;
 use git2::{ErrorCode, Oid, Repository};
 
 const ORIGIN_TRACKING_PREFIX: &str = "refs/remotes/origin/";
@@ -14,6 +15,12 @@ const ORIGIN_TRACKING_PREFIX: &str = "refs/remotes/origin/";
 impl GitSource {
     /// Returns the commit that `revision` names, fetching it from the remote if necessary.
     pub fn resolve(&mut self, revision: &str) -> Result<Oid> {
+        let is_a_ref = |it: &Repository| it.resolve_reference_from_short_name(revision).is_ok();
+        if !self.local.as_ref().is_some_and(is_a_ref)
+            && let Some(commit) = self.restore_attempt(revision)?
+        {
+            return Ok(commit);
+        }
         let suffix_start = [revision.find(['~', '^']), revision.find("@{")]
             .into_iter()
             .flatten()
@@ -41,9 +48,15 @@ impl GitSource {
                 .peel_to_commit()?
                 .id());
         }
-        let Some(base) = self.find_commit_named(name)? else {
+        let is_from_an_attempt = name.starts_with(attempts::PREFIX) && !suffix.is_empty();
+        let base = match is_from_an_attempt {
+            true => Some(self.resolve(name)?),
+            false => self.find_commit_named(name)?,
+        };
+        let Some(base) = base else {
             let hint = match (&self.bypassed_checkout, pull_request_number(name)) {
                 (_, Some(_)) => "check the pull request's number",
+                _ if name.starts_with(attempts::PREFIX) => "`bench list` shows the saved attempts",
                 (Some(_), _) => "push it, or pass --repo . to use this checkout's own commits",
                 _ => "give a branch, a tag, a commit id or pr/N",
             };

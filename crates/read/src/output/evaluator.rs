@@ -18,7 +18,9 @@ use bench_core::model::{
 use bench_core::text::{self, LastLines};
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
+use tempfile::TempDir;
 
 /// How many of the program's last lines are quoted in an error.
 const QUOTED_LINE_COUNT: usize = 8;
@@ -29,6 +31,8 @@ pub struct LaunchResult {
     pub values: LaunchValues,
     /// What the recipe's checks found in the output, such as device names and answers to compare.
     pub output_to_compare: OutputToCompare,
+    /// A folder with the files that the recipe's `outputs` names, each under its number in that list.
+    pub outputs: Option<Arc<TempDir>>,
     /// What a measured launch printed, for the checks that need no recipe.
     pub printed: PrintedOutput,
     /// All that a priming launch had the GPU do, if it was traced.
@@ -134,11 +138,13 @@ impl<'r> LaunchEvaluator<'r> {
         if self.reader.is_none() {
             return Vec::new();
         }
-        self.recipe
+        let outputs = self.recipe.checks.outputs.iter().map(|it| it.file.as_str());
+        let results = self
+            .recipe
             .metrics
             .iter()
-            .filter_map(MetricRule::result_file)
-            .collect()
+            .filter_map(MetricRule::result_file);
+        results.chain(outputs).collect()
     }
 
     /// Passes a message from the probe to the reader. `process` numbers the process that sent it,

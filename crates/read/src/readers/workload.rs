@@ -77,6 +77,10 @@ impl Workload {
                     TemplateFiller::hiding_secrets(&self.recipe.vars, &resolved_vars)
                         .fill_command(template),
                 );
+                let command = match &self.recipe.run.call {
+                    Some(call) => format!("{call} {resolved_vars}").trim_end().to_owned(),
+                    None => command,
+                };
                 ProgramDescription {
                     arguments: UserText::new(&command).to_string(),
                     header_lines: Vec::new(),

@@ -16,7 +16,8 @@ pub struct AgreementRule {
 
 /// How far a number may be from a reference value and still count as equal: `absolute`, plus
 /// `relative` times the reference's magnitude.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub struct Tolerance {
     pub relative: f64,
     pub absolute: f64,
@@ -34,6 +35,15 @@ struct RawAgreementTable {
 }
 
 impl Tolerance {
+    pub(super) fn checked(self) -> Result<Tolerance, &'static str> {
+        match (0.0..1.0).contains(&self.relative) && (0.0..f64::INFINITY).contains(&self.absolute) {
+            true => Ok(self),
+            false => {
+                Err("`relative` is a share below 1, such as 1e-3, and `absolute` is 0 or more")
+            }
+        }
+    }
+
     /// Returns whether `value` is within the tolerance of `reference`. As in NumPy's `isclose`, NaN
     /// equals nothing, and an infinity equals only itself.
     pub fn allows(self, value: f64, reference: f64) -> bool {
@@ -87,14 +97,10 @@ impl<'de> Visitor<'de> for AgreementRuleVisitor {
             relative,
             absolute,
         } = RawAgreementTable::deserialize(MapAccessDeserializer::new(map))?;
-        if !(0.0..1.0).contains(&relative) || !(0.0..f64::INFINITY).contains(&absolute) {
-            return Err(de::Error::custom(
-                "`relative` is a share below 1, such as 1e-3, and `absolute` is 0 or more",
-            ));
-        }
+        let tolerance = Tolerance { relative, absolute }.checked();
         Ok(AgreementRule {
             pattern,
-            tolerance: Some(Tolerance { relative, absolute }),
+            tolerance: Some(tolerance.map_err(de::Error::custom)?),
         })
     }
 }

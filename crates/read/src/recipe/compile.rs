@@ -2,9 +2,11 @@
 //! cannot express, such as that placeholders name declared variables and that paths stay inside the
 //! source tree.
 
+use super::call;
 use super::error::{RecipeError, ensure};
 use super::metric::{self, MetricRule};
-use super::raw::{RawMetricKind, RawRecipe};
+use super::outputs::OutputRule;
+use super::raw::{EndCondition, RawMetricKind, RawRecipe};
 use super::template;
 use super::validated::{OutputChecks, Recipe, RecipeBuild, RecipeCpuPinning, RecipeRun, RunFolder};
 use super::vars::{VarDefinition, VarDefinitions};
@@ -37,12 +39,15 @@ pub struct NamesAllowedInRecipe {
 }
 
 pub fn compile(
-    raw: RawRecipe,
+    mut raw: RawRecipe,
     NamesAllowedInRecipe {
         readers,
         harness_formats,
     }: &NamesAllowedInRecipe,
 ) -> Result<Recipe, RecipeError> {
+    let redacted_json = sanitise_for_record(serde_json::to_value(&raw).expect("plain data"));
+    call::expand(&mut raw)?;
+    let outputs = compile_outputs(&raw)?;
     check_commands(&raw)?;
     check_paths(&raw)?;
     let metrics = compile_metrics(&raw, harness_formats)?;
@@ -58,7 +63,7 @@ pub fn compile(
     check_packages(&raw)?;
     let uses_seed = uses_seed(&raw);
     Ok(Recipe {
-        redacted_json: sanitise_for_record(serde_json::to_value(&raw).expect("plain data")),
+        redacted_json,
         name: raw.name,
         shared_paths: raw.shared,
         passed_secrets: raw.pass_env,
@@ -77,7 +82,8 @@ pub fn compile(
             timing_code_globs: raw.timer_files,
         },
         run: RecipeRun {
-            command: raw.run,
+            command: raw.run.unwrap_or_default(),
+            call: raw.call,
             verify: raw.verify,
             folder: match raw.run_dir.unwrap_or_default() {
                 folder if folder == "**" => RunFolder::ContainingProgram,
@@ -105,6 +111,7 @@ pub fn compile(
             require: raw.require,
             forbid: raw.forbid,
             agree: raw.agree,
+            outputs,
             unsupported: raw.unsupported,
             warn_if_uneven: raw.warn_if_uneven,
             redact: raw.redact,
@@ -115,6 +122,32 @@ pub fn compile(
         image: raw.image,
         side_overrides: raw.side,
     })
+}
+
+fn compile_outputs(raw: &RawRecipe) -> Result<Vec<OutputRule>, RecipeError> {
+    let mut rules: Vec<OutputRule> = Vec::new();
+    for (index, output) in raw.outputs.iter().enumerate() {
+        let rule = (output.to_rule())
+            .map_err(|it| RecipeError::new(it).under_keys(["outputs", &index.to_string()]))?;
+        let file = &rule.file;
+        ensure!(
+            stays_inside_tree(file) && rules.iter().all(|it| it.file != *file),
+            ["outputs", index],
+            "`{file}` must be listed once, as a path inside the tree without `..` or a leading `/`"
+        );
+        ensure!(
+            rule.tolerance.is_none() || crate::arrays::holds_arrays(file),
+            ["outputs", index],
+            "`{file}` is compared byte for byte; for a tolerance, write .npy, .npz or .safetensors"
+        );
+        ensure!(
+            matches!(raw.ends, EndCondition::Exit),
+            ["outputs"],
+            "a program that bench stops may not have finished `{file}`; let it end by itself, and remove `ends`"
+        );
+        rules.push(rule);
+    }
+    Ok(rules)
 }
 
 fn compile_metrics(raw: &RawRecipe, formats: &[&str]) -> Result<Vec<MetricRule>, RecipeError> {
@@ -155,8 +188,7 @@ fn compile_metrics(raw: &RawRecipe, formats: &[&str]) -> Result<Vec<MetricRule>,
 /// recipe variable called `seed` overrides the built-in one.
 fn uses_seed(raw: &RawRecipe) -> bool {
     let side_commands = raw.side.values().flat_map(|commands| &commands.run);
-    let texts = [&raw.run]
-        .into_iter()
+    let texts = (raw.run.iter())
         .chain(side_commands)
         .chain(raw.env.values());
     !raw.vars.contains_key(template::SEED)
@@ -167,7 +199,7 @@ fn uses_seed(raw: &RawRecipe) -> bool {
 
 fn check_commands(raw: &RawRecipe) -> Result<(), RecipeError> {
     let mut commands = vec![
-        (vec!["run"], Some(&raw.run)),
+        (vec!["run"], raw.run.as_ref()),
         (vec!["verify"], raw.verify.as_ref()),
     ];
     for (side, overrides) in &raw.side {

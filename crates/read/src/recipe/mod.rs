@@ -4,9 +4,11 @@
 
 mod agreement;
 pub mod builtin;
+pub mod call;
 mod compile;
 mod error;
 mod metric;
+mod outputs;
 mod parse;
 mod pattern;
 mod raw;
@@ -17,6 +19,7 @@ mod vars;
 pub use agreement::Tolerance;
 pub use compile::{NamesAllowedInRecipe, stays_inside_tree};
 pub use metric::{HarnessSource, MetricInput, MetricKind, MetricRule, ValueFinder, ValueSource};
+pub use outputs::OutputRule;
 pub use parse::{FILE_NAME, MAX_BYTES, parse};
 pub use pattern::RecipeRegex;
 pub use raw::{EndCondition, GpuApi, RecipeImage, Reduction};

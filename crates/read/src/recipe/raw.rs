@@ -2,7 +2,8 @@
 //! are checked here; the `compile` module checks the remaining rules. The manual's page on recipes
 //! describes each key.
 
-use super::agreement::AgreementRule;
+use super::agreement::{AgreementRule, Tolerance};
+use super::outputs::RawOutput;
 use super::pattern::RecipeRegex;
 use super::vars::VarDefinition;
 use bench_core::model::units::DecimalMark;
@@ -23,7 +24,11 @@ pub struct RawRecipe {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub needs_build: Option<String>,
     pub build_dir: Option<String>,
-    pub run: String,
+    pub run: Option<String>,
+    pub call: Option<String>,
+    pub tolerance: Option<Tolerance>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub warm_l2: bool,
     pub run_dir: Option<String>,
     pub verify: Option<String>,
     pub gpu: Option<GpuApi>,
@@ -69,6 +74,8 @@ pub struct RawRecipe {
     pub forbid: Vec<RecipeRegex>,
     #[serde(default)]
     pub agree: Vec<AgreementRule>,
+    #[serde(default)]
+    pub outputs: Vec<RawOutput>,
     #[serde(default)]
     pub unsupported: Vec<RecipeRegex>,
     #[serde(default)]

@@ -3,6 +3,7 @@
 
 use super::agreement::AgreementRule;
 use super::metric::{MetricKind, MetricRule};
+use super::outputs::OutputRule;
 use super::pattern::RecipeRegex;
 use super::raw::{EndCondition, GpuApi, RecipeImage, SideCommands};
 use super::vars::VarDefinitions;
@@ -65,6 +66,8 @@ pub struct RecipeBuild {
 #[derive(Debug, Clone)]
 pub struct RecipeRun {
     pub command: String,
+    /// The Python function that `command` times, as in `speed.py:case`, if the recipe has a `call`.
+    pub call: Option<String>,
     /// A command that checks the program's correctness. It must succeed before any timing.
     pub verify: Option<String>,
     pub folder: RunFolder,
@@ -119,6 +122,8 @@ pub struct OutputChecks {
     pub forbid: Vec<RecipeRegex>,
     /// Patterns whose captures must be the same on all sides.
     pub agree: Vec<AgreementRule>,
+    /// Files that each launch writes, and that must agree between the sides.
+    pub outputs: Vec<OutputRule>,
     /// Patterns by which the program says that it does not support its settings.
     pub unsupported: Vec<RecipeRegex>,
     /// Patterns that stop a verdict if only one of its two sides prints them.

@@ -6,6 +6,7 @@
 pub mod as_built;
 pub mod build_site;
 mod cache_warmth;
+pub mod call_harness;
 pub(crate) mod checkout;
 pub mod contents;
 pub mod environment;

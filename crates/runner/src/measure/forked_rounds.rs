@@ -70,7 +70,10 @@ fn differ_by_less(
         values.iter().any(|it| *it != values[0])
     };
     changes.any(|(metric, it)| {
-        (smallest..share).contains(&it.first_log_ratio().abs())
+        // A gate that requires a gain rejects a loss and a smaller gain alike.
+        let gain = it.first_log_ratio() * measurements.metrics[*metric].better.sign();
+        (smallest..share).contains(&gain.abs())
+            && (plan.spec.require_faster_pct).is_none_or(|pct| 100.0 * gain > pct)
             && sides.iter().any(|side| varies(*metric, *side))
     })
 }

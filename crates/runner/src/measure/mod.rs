@@ -13,6 +13,7 @@ mod forked_rounds;
 mod launcher;
 mod narrowing;
 mod order;
+mod outputs;
 mod plan;
 mod process_launcher;
 mod race;

@@ -20,7 +20,7 @@ const MAX_FILTER_BYTES: usize = 16_000;
 pub fn is_possible<L>(session: &MeasurementSession<L>, cell: CellId) -> bool {
     let (plan, recipe) = (session.plan(), session.recipe);
     plan.order() == SideOrder::Shuffled
-        && plan.spec.fail_if_slower_pct.is_none()
+        && plan.spec.gate().is_none()
         && !plan.is_staged
         && plan.cells[cell] == Cell::Only
         && session.measurements().is_a_suite()

@@ -50,11 +50,7 @@ pub fn plan(spec: &RunSpec, manifest: &BundleManifest, workload: &Workload) -> R
 /// Refuses a gate on an uncommitted edit of the recipe, which would then judge a change without
 /// anyone having reviewed it.
 fn check_recipe_of_gate(spec: &RunSpec, manifest: &BundleManifest) -> Result<()> {
-    for note in manifest
-        .notes
-        .iter()
-        .filter(|_| spec.fail_if_slower_pct.is_some())
-    {
+    for note in manifest.notes.iter().filter(|_| spec.gate().is_some()) {
         if let Finding::RecipeEdited { path } = note {
             let path = text::printable(path);
             refuse!(

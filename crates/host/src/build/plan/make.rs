@@ -7,10 +7,13 @@ use super::{BuildPlan, CachePolicy, SharedPlanContext, notes};
 use crate::build::extras::ExtraFiles;
 use crate::build::recipe_choice::{self, ChosenRecipe};
 use crate::build::request::{BuildRequest, VarsKeptInBundle};
-use crate::build::{sides, working_tree};
+use crate::build::{call_recipe, sides, working_tree};
 use crate::source::GitSource;
 use anyhow::Result;
-use bench_core::model::{BundleManifest, Commit, MAX_CHANGED_FILES, PerSide, Side, SideId, Vars};
+use bench_core::model::{
+    BundleManifest, Commit, Finding, MAX_CHANGED_FILES, PerSide, Side, SideId, Vars,
+};
+use bench_read::recipe::FILE_NAME;
 use git2::Oid;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
@@ -35,7 +38,7 @@ impl BuildPlan {
             Some(recipe) => Some(recipe),
             None => working_tree::baseline_recipe(request, &source)?,
         };
-        let chosen = recipe_choice::choose(given, &source, &commits, &request.working_folder)?;
+        let (chosen, note_on_recipe) = choose_recipe(request, given, &source, &commits)?;
         sides::match_recipe_tables(&chosen.workload.recipe, &mut source, &mut sides, &commits)?;
         let mut manifest = BundleManifest {
             name: chosen
@@ -48,13 +51,7 @@ impl BuildPlan {
             recipe_origin: chosen.origin.clone(),
             recipe: chosen.text.clone(),
             sides,
-            notes: Vec::from_iter(recipe_choice::note_on_nearest_recipe(
-                &chosen,
-                request.recipe.is_some(),
-                &source,
-                commits[SideId::A],
-                &request.working_folder,
-            )),
+            notes: Vec::from_iter(note_on_recipe),
             ..BundleManifest::default()
         };
         let working_tree_times = working_tree::snapshot_sides(
@@ -149,6 +146,31 @@ impl BuildPlan {
             extras: Arc::new(extras),
             cache_policy: cache_policy(request, label),
         })
+    }
+}
+
+/// Returns the recipe, with a note if it is not the one that the user may expect.
+fn choose_recipe(
+    request: &BuildRequest,
+    given: Option<ChosenRecipe>,
+    source: &GitSource,
+    commits: &PerSide<Oid>,
+) -> Result<(ChosenRecipe, Option<Finding>)> {
+    let (folder, baseline) = (&request.working_folder, commits[SideId::A]);
+    let for_call = |call, own| call_recipe::for_call(call, own, request, source.checkout());
+    if let Some(call) = &request.call
+        && given.is_none()
+        && recipe_choice::nearest_recipe_file(folder).is_none()
+        && source.read_file(baseline, FILE_NAME)?.is_none()
+    {
+        return Ok((for_call(call, None)?, None));
+    }
+    let own = recipe_choice::choose(given, source, commits, folder)?;
+    let is_named = request.recipe.is_some();
+    let note = recipe_choice::note_on_nearest_recipe(&own, is_named, source, baseline, folder);
+    match &request.call {
+        Some(call) => Ok((for_call(call, Some(own))?, note)),
+        None => Ok((own, note)),
     }
 }
 

@@ -6,6 +6,7 @@ use crate::source::{GitSource, RepoPreference, WORKING_TREE};
 use anyhow::Result;
 use bench_core::model::{BundleManifest, PerSide, Secret, Side, SideId, UserText, secret};
 use bench_core::refuse;
+use bench_core::store::attempts;
 use bench_read::readers::Workload;
 use bench_read::recipe::template::{self, TemplateFiller};
 use git2::Oid;
@@ -161,6 +162,7 @@ impl SideBuildPlanner<'_> {
             name if name == WORKING_TREE || self.workload.recipe.has_side_table(name) => {
                 name.to_owned()
             }
+            name if name.starts_with(attempts::PREFIX) => name.to_owned(),
             _ => format!("{:.12}", side.commit),
         };
         let mut arguments: Vec<String> = sides
@@ -175,6 +177,9 @@ impl SideBuildPlanner<'_> {
         }
         if let Some(recipe) = &request.recipe {
             add_option("--recipe", recipe);
+        }
+        if let Some(call) = &request.call {
+            add_option("--call", &call.function);
         }
         if let Some(build) = &request.build_command {
             add_option("--build", build.shown());

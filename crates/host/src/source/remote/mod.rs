@@ -8,6 +8,8 @@ mod connection;
 mod failure;
 mod process;
 
+pub use process::git_command;
+
 use anyhow::{Context, Result};
 use bench_core::folders;
 use bench_core::model::UserText;

@@ -5,6 +5,7 @@
 //! A file that is exactly what a checkout of HEAD would write is not edited, even if git converts
 //! it on the way. It keeps HEAD's blob, so that it is the same in `.` as in a commit.
 
+mod attempts;
 mod checkout_git;
 mod disk_state;
 mod tree_writer;
@@ -35,6 +36,35 @@ const MAX_SNAPSHOT_BYTES: u64 = 1 << 30;
 pub(super) struct SnapshotStore {
     folder: tempfile::TempDir,
     _cleanup: CleanupRegistration,
+}
+
+impl SnapshotStore {
+    fn get_or_make(slot: &mut Option<SnapshotStore>) -> Result<&SnapshotStore> {
+        if let Some(store) = slot {
+            return Ok(store);
+        }
+        let folder = tempfile::Builder::new()
+            .prefix("bench-snapshot-")
+            .tempdir()?;
+        let cleanup = cleanup::register(CleanupItem::Folder(folder.path().to_owned()));
+        Repository::init_bare(folder.path())?;
+        Ok(slot.insert(SnapshotStore {
+            folder,
+            _cleanup: cleanup,
+        }))
+    }
+}
+
+/// Writes the commit of `tree` on top of `head`. Its id depends on nothing else.
+fn commit_working_tree(store: &Repository, tree: Oid, head: &git2::Commit) -> Result<Oid> {
+    let (parent, author) = (
+        head.id(),
+        format!("bench <> {} +0000", head.time().seconds()),
+    );
+    let commit = format!(
+        "tree {tree}\nparent {parent}\nauthor {author}\ncommitter {author}\n\nThe working tree\n"
+    );
+    Ok(store.odb()?.write(ObjectType::Commit, commit.as_bytes())?)
 }
 
 /// The files in which the working tree differs from HEAD. Each list is sorted by modification time,
@@ -80,11 +110,8 @@ impl GitSource {
         &mut self,
         is_excluded: &dyn Fn(&Path) -> bool,
     ) -> Result<(Oid, WorkingTreeChanges)> {
-        let folder = tempfile::Builder::new()
-            .prefix("bench-snapshot-")
-            .tempdir()?;
-        let cleanup = cleanup::register(CleanupItem::Folder(folder.path().to_owned()));
-        let store = Repository::init_bare(folder.path())?;
+        let store = SnapshotStore::get_or_make(&mut self.snapshot_store)?;
+        let store = Repository::open(store.folder.path())?;
         let root = self.checkout().context("there is no checkout")?;
         let mut writer = SnapshotWriter {
             temporary_repository: &store,
@@ -103,10 +130,6 @@ impl GitSource {
                     .ok()
             });
         }
-        self.snapshot_store = Some(SnapshotStore {
-            folder,
-            _cleanup: cleanup,
-        });
         Ok((commit, changes))
     }
 
@@ -177,15 +200,7 @@ impl SnapshotWriter<'_> {
         if tree == head.tree_id() {
             return Ok(head.id());
         }
-        let parent = head.id();
-        let author = format!("bench <> {} +0000", head.time().seconds());
-        let commit_object = format!(
-            "tree {tree}\nparent {parent}\nauthor {author}\ncommitter {author}\n\nThe working tree\n"
-        );
-        Ok(self
-            .temporary_repository
-            .odb()?
-            .write(ObjectType::Commit, commit_object.as_bytes())?)
+        commit_working_tree(self.temporary_repository, tree, &head)
     }
 
     /// Lists the untracked files that belong in the snapshot.

@@ -82,7 +82,7 @@ pub fn uncounted_work(pair: &PairUnderCheck) -> Option<Evidence> {
         let mut rules = pair.recipe.metrics.iter();
         rules.any(|rule| rule.includes_kernel(name) && rule.includes_row(name))
     };
-    let threshold_pct = pair.measurements.plan.spec.fail_if_slower_pct;
+    let threshold_pct = pair.measurements.plan.spec.gate().map(|it| it.max_loss_pct);
     let [a_launch_s, b_launch_s] = pair.work.map(|it| it.times.median_launch_s());
     let totals = KernelTotals {
         counted: counted_names(&sides, has_a_row),

@@ -110,7 +110,9 @@ impl PairUnderCheck<'_> {
                 line,
             }
         }));
-        let gpu_work = self.gpu_work();
+        // Under `call`, the timer and the inputs are bench's own.
+        let is_a_call = self.recipe.run.call.is_some();
+        let gpu_work = self.gpu_work().filter(|_| !is_a_call);
         if !may_differ_in_size {
             let lines = printed.size.map(|values| self.quote(values));
             found.extend(lines.map(|lines| Evidence::OtherSize { lines }));
@@ -125,7 +127,7 @@ impl PairUnderCheck<'_> {
             } else {
                 found.extend(gpu_work.and_then(|work| gpu_timer::check(work, &figures, times)));
             }
-            if !printed.runs_for_a_set_time && !context.are_stopped {
+            if !printed.runs_for_a_set_time && !context.are_stopped && !is_a_call {
                 let rates = figures.iter().map(|it| (&*it.metric.name, it.speedup()));
                 found.extend(launch_clock::work_outside_timer(
                     times,

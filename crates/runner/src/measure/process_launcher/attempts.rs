@@ -5,6 +5,7 @@ use super::ProcessLauncher;
 use super::commands::ResolvedLaunch;
 use super::forking::ForkReview;
 use super::import_follower::ImportFollower;
+use super::output_store::OutputStore;
 use super::retry::{self, LaunchAttempt, RetryCause, RetryPolicy};
 use crate::bundle::build_site::BuildSiteLocks;
 use crate::launch::fork::ForkedLaunch;
@@ -161,6 +162,13 @@ impl ProcessLauncher<'_> {
             true => self.execute_forked(launch, traces_work).await?,
             false => self.execute_unforked(launch, traces_work).await?,
         };
+        let rules = &self.commands.bundle.workload.recipe.checks.outputs;
+        if purpose != LaunchPurpose::Verify && !rules.is_empty() {
+            let store = self.output_store.take();
+            let store = store.map_or_else(|| OutputStore::in_bundle(self.root()), Ok)?;
+            let store = self.output_store.insert(store);
+            result.outputs = Some(store.take(rules, &launch.command.folder)?.into());
+        }
         if wants_work && !traces_work && self.starter.policy.avoids_tracing {
             result.gpu_trace = GpuTrace::Failed("failed while it was traced".into());
         }

@@ -1,6 +1,8 @@
 //! Turns the schedule's request for a launch into the command that carries it out. It fills in the
 //! side's and the cell's variables, the pinned CPUs and the harness's filter.
 
+use crate::bundle::call_harness::{self, SampleSaving};
+use crate::bundle::python::HOOK_FOLDER;
 use crate::bundle::{Bundle, side_folder};
 use crate::isolation::Redirects;
 use crate::kernel_code::{self, CodeFolders};
@@ -8,7 +10,7 @@ use crate::launch::process::ProcessCommand;
 use crate::measure::LaunchRequest;
 use crate::watch::Watch;
 use anyhow::Result;
-use bench_core::model::{LaunchPurpose, SideId, Vars};
+use bench_core::model::{LaunchPurpose, Plan, Round, SideId, Vars};
 use bench_read::readers::TunedSettings;
 
 /// A requested launch, together with the command that carries it out.
@@ -27,8 +29,7 @@ pub struct ResolvedLaunch<'a> {
 /// Makes the command for each requested launch of a bundle's sides.
 pub struct CommandResolver<'a> {
     pub bundle: &'a Bundle,
-    /// The variables that the user set for the whole run.
-    pub run_vars: &'a Vars,
+    pub plan: &'a Plan,
     /// The CPUs to which programs are pinned. It is empty if they are not pinned.
     pub cpus: Vec<usize>,
     pub redirects: Redirects,
@@ -42,7 +43,29 @@ impl CommandResolver<'_> {
         &self,
         request: LaunchRequest<'r>,
     ) -> Result<ResolvedLaunch<'r>> {
-        self.resolve(request, self.bundle.run_command(request.side))
+        let mut launch = self.resolve(request, self.bundle.run_command(request.side))?;
+        if self.bundle.workload.recipe.run.call.is_some() {
+            let side = self.bundle.root.join(side_folder(request.side));
+            call_harness::write_to(&side.join(HOOK_FOLDER))?;
+            launch
+                .command
+                .argv
+                .push(self.sample_saving(request).to_string());
+        }
+        Ok(launch)
+    }
+
+    /// A priming launch with a round's seed repeats that round's launch of the baseline.
+    fn sample_saving(&self, request: LaunchRequest) -> SampleSaving {
+        let is_compared = matches!(
+            request.purpose,
+            LaunchPurpose::Measure | LaunchPurpose::Prime
+        ) && request.seed != self.plan.seed_of(Round::BEFORE_THE_FIRST);
+        match is_compared {
+            false => SampleSaving::Never,
+            true if request.seed == self.plan.seed_of(Round(1)) => SampleSaving::Always,
+            true => SampleSaving::IfSmall,
+        }
     }
 
     /// Resolves the side's `verify` command, if the recipe has one.
@@ -57,7 +80,7 @@ impl CommandResolver<'_> {
     /// Returns the variables that the run and the cell set. They are the same for every side, and
     /// tell which of a side's caches a launch fills.
     pub fn settings(&self, request: LaunchRequest) -> Vars {
-        self.run_vars.clone().with(request.cell_vars)
+        self.plan.spec.vars.clone().with(request.cell_vars)
     }
 
     /// Lets the program's reader choose variables and a minimum window that suit `speed`.
@@ -81,7 +104,7 @@ impl CommandResolver<'_> {
 
     fn user_vars(&self, side: SideId, cell_vars: &Vars) -> Vars {
         let manifest = &self.bundle.manifest;
-        manifest.user_vars(self.run_vars, side, cell_vars)
+        manifest.user_vars(&self.plan.spec.vars, side, cell_vars)
     }
 
     fn resolve<'r>(

@@ -15,6 +15,7 @@ mod import_follower;
 mod installed_packages;
 mod kept_caches;
 mod machine_defaults;
+mod output_store;
 mod profiled_launches;
 mod reading_check;
 mod retry;
@@ -51,6 +52,7 @@ use forking::Forking;
 use import_follower::ImportFollower;
 use kept_caches::KeptCaches;
 use machine_defaults::MachineDefaults;
+use output_store::OutputStore;
 use profiled_launches::Profiling;
 use staging_policy::StagingPolicy;
 use starter::LaunchStarter;
@@ -69,6 +71,7 @@ pub struct ProcessLauncher<'a> {
     fork_report: Option<anyhow::Result<ForkReport>>,
     machine_defaults: MachineDefaults,
     profiling: Profiling,
+    output_store: Option<OutputStore>,
     traced_settings: HashMap<SideId, TracedSettings>,
     /// The most CPU time or wall time that a measured launch has taken.
     longest_busy_seconds: f64,
@@ -105,7 +108,7 @@ impl<'a> ProcessLauncher<'a> {
             starter: LaunchStarter::new(StagingPolicy::new(&workload.recipe, plan, cpus.len())),
             commands: CommandResolver {
                 bundle,
-                run_vars: &plan.spec.vars,
+                plan,
                 cpus,
                 redirects: first_launches.saved_redirects(),
                 code_folders: (plan.spec.kernels)
@@ -118,6 +121,7 @@ impl<'a> ProcessLauncher<'a> {
             fork_report: None,
             machine_defaults: MachineDefaults::default(),
             profiling: Profiling::default(),
+            output_store: None,
             traced_settings: HashMap::new(),
             longest_busy_seconds: 0.0,
             has_discarded_a_watch: false,

@@ -31,7 +31,10 @@ pub struct InterimRow {
     pub metric: MetricId,
     pub estimate: RatioEstimate,
     pub stall_evidence: UnevenStallEvidence,
+    /// Whether the row has lost no more than the gate allows.
     pub gate: Option<GateOutcome>,
+    /// Whether it has the gain that the gate requires of one row. A minor row cannot give that.
+    pub gain: Option<GateOutcome>,
 }
 
 impl RunningEstimates {
@@ -39,7 +42,7 @@ impl RunningEstimates {
     pub fn push(&mut self, measurements: &Measurements, position: usize) {
         self.launch_indices.push(position);
         let (plan, launch) = (&measurements.plan, &measurements.launches[position]);
-        let is_gated = plan.spec.fail_if_slower_pct.is_some();
+        let is_gated = plan.spec.gate().is_some();
         for sample in &launch.samples {
             if !is_gated && !measurements.metrics[sample.metric].primary {
                 continue;
@@ -66,7 +69,8 @@ impl RunningEstimates {
     /// Returns the result so far for each metric that both `side` and the baseline have reported.
     pub fn interim_rows(&self, measurements: &Measurements, side: SideId) -> Vec<InterimRow> {
         let plan = &measurements.plan;
-        let method = IntervalMethod::of(measurements);
+        // This differs from the usual method only in the first rounds.
+        let method = IntervalMethod::of(measurements).for_an_early_stop();
         let of_this_side = self
             .rows
             .range((side, MetricId::FIRST)..(SideId(side.0 + 1), MetricId::FIRST));
@@ -89,7 +93,10 @@ impl RunningEstimates {
                     &estimate,
                     plan,
                 ),
-                gate: plan.spec.fail_if_slower_pct.map(gate),
+                gate: plan.spec.gate().map(|it| gate(it.max_loss_pct)),
+                gain: (plan.spec.require_faster_pct)
+                    .filter(|_| measurements.metrics[metric].primary)
+                    .map(|it| GateOutcome::of_gain(method.interval(&estimate), better, it)),
             })
         };
         of_this_side.filter_map(to_interim).collect()

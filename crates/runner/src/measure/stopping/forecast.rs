@@ -4,7 +4,7 @@
 use super::CellProgress;
 use super::estimates::InterimRow;
 use super::precision::{
-    any_gate_failed, max_imprecise_rows, min_rounds_to_pass_gate, must_reach_precision,
+    has_gate_failed, max_imprecise_rows, min_rounds_to_pass_gate, must_reach_precision,
 };
 use bench_core::model::Measurements;
 use bench_core::stats::{IntervalMethod, PrecisionGoal, RatioEstimate};
@@ -17,7 +17,7 @@ const FORECAST_WIDTH_FACTOR: f64 = 1.06;
 
 /// Forecasts the total rounds needed for one candidate's `rows`, or `None` if it has none yet.
 pub fn rounds_needed(rows: &[InterimRow], progress: &CellProgress) -> Option<usize> {
-    let gate_has_failed = any_gate_failed(rows);
+    let gate_has_failed = has_gate_failed(rows, progress);
     let for_gate = rows
         .iter()
         .map(|row| rounds_for_gate(row, gate_has_failed, progress));
@@ -60,14 +60,10 @@ fn rounds_for_precision(measurements: &Measurements, row: &InterimRow) -> usize 
 /// wait for it.
 fn rounds_for_gate(row: &InterimRow, gate_has_failed: bool, progress: &CellProgress) -> usize {
     let measurements = progress.measurements;
-    let Some(threshold_pct) = measurements
-        .plan
-        .spec
-        .fail_if_slower_pct
-        .filter(|_| !gate_has_failed)
-    else {
+    let Some(gate) = measurements.plan.spec.gate().filter(|_| !gate_has_failed) else {
         return 0;
     };
+    let threshold_pct = gate.min_gain_pct.map_or(gate.max_loss_pct, |it| -it);
     let sign = measurements.metrics[row.metric].better.sign();
     let distance_to_threshold =
         sign * (row.estimate.log_ratio - (-sign * threshold_pct / 100.0).ln_1p());

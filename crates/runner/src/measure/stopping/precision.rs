@@ -1,5 +1,5 @@
 //! The stopping rule of an ordinary comparison on the adaptive schedule. It stops when the
-//! intervals are narrow enough or, under `--fail-if-slower`, when the gate has its answer.
+//! intervals are narrow enough or, under a gate, when that has its answer.
 
 use super::estimates::{InterimRow, RunningEstimates};
 use super::{
@@ -34,7 +34,9 @@ impl StoppingRule for PrecisionRule {
 
     fn decide(&self, progress: &CellProgress) -> StopDecision {
         if progress.rounds < min_rounds(progress) {
-            let is_plain = |side: &SideId| self.has_plainly_changed(*side, progress);
+            let is_plain = |side: &SideId| {
+                self.has_plainly_changed(*side, progress) || self.is_gain_plain(*side, progress)
+            };
             return StopDecision::done_if(
                 progress.may_stop_early && progress.candidates.iter().all(is_plain),
             );
@@ -109,7 +111,7 @@ impl PrecisionRule {
     }
 
     /// Whether a few rounds are enough for `side`: even on a stricter interval, it has a change of ten
-    /// times the half-width, and all its rows have the precision. A gate always gets more rounds.
+    /// times the half-width, and all its rows have the precision. A gate has other rules.
     fn has_plainly_changed(&self, side: SideId, progress: &CellProgress) -> bool {
         let measurements = progress.measurements;
         let (goal, method) = (
@@ -129,6 +131,22 @@ impl PrecisionRule {
                 && PrecisionGoal::is_relatively_precise(&row.estimate, interval(row))
         };
         rows.iter().all(is_settled) && rows.iter().any(is_plain)
+    }
+
+    /// Whether a few rounds show, on a stricter interval, that `side` has the required gain or lacks it.
+    fn is_gain_plain(&self, side: SideId, progress: &CellProgress) -> bool {
+        let measurements = progress.measurements;
+        let rows = self.estimates.interim_rows(measurements, side);
+        let is_whole = |row: &InterimRow| {
+            row.estimate.rounds == progress.rounds
+                && row.stall_evidence != UnevenStallEvidence::Suspected
+                && !must_reach_precision(measurements, row)
+        };
+        let has_passed = best_gain(&rows) == Some(GateOutcome::Passed)
+            && rows.iter().all(|row| row.gate == Some(GateOutcome::Passed));
+        best_gain(&rows).is_some()
+            && rows.iter().all(is_whole)
+            && (has_passed || has_gate_failed(&rows, progress))
     }
 
     /// Returns the metric in which `side` has changed most so far, with that change.
@@ -151,7 +169,8 @@ impl PrecisionRule {
         let method = IntervalMethod::of(measurements).without_suite_correction();
         let rows = self.current_rows(side, progress);
         let mut imprecise_rows_allowed = max_imprecise_rows(measurements, &rows);
-        let gate_has_failed = any_gate_failed(&rows);
+        let gate_has_failed = has_gate_failed(&rows, progress);
+        let awaits_a_gain = best_gain(&rows) == Some(GateOutcome::Undecided);
         let mut ending = CellEnding::Done;
         for row in &rows {
             let passes_too_soon = row.gate == Some(GateOutcome::Passed)
@@ -162,7 +181,9 @@ impl PrecisionRule {
             {
                 return StopDecision::KeepMeasuring;
             }
-            let is_undecided = row.gate == Some(GateOutcome::Undecided) && !gate_has_failed;
+            let may_have_the_gain = awaits_a_gain && row.gain == Some(GateOutcome::Undecided);
+            let is_undecided =
+                !gate_has_failed && (row.gate == Some(GateOutcome::Undecided) || may_have_the_gain);
             if is_undecided || self.lacks_precision(row, progress) {
                 if method.is_limited_by_digits(&row.estimate) {
                     ending = CellEnding::OutOfDigits;
@@ -215,6 +236,9 @@ fn min_rounds(progress: &CellProgress) -> usize {
 
 /// Returns the total number of rounds after which a gate may pass.
 pub(super) fn min_rounds_to_pass_gate(progress: &CellProgress) -> usize {
+    if progress.measurements.plan.spec.require_faster_pct.is_some() {
+        return 0;
+    }
     let wait = GATE_PASS_TIME.saturating_sub(progress.spent);
     let by_time = wait.div_duration_f64(progress.mean_round_time).ceil() as usize;
     (progress.rounds.saturating_add(by_time)).min(MIN_ROUNDS_TO_PASS)
@@ -242,8 +266,14 @@ fn is_row_decided(row: &InterimRow, progress: &CellProgress) -> bool {
             || PrecisionGoal::of(&measurements.plan).is_met(&row.estimate, single_row_interval))
 }
 
-pub(super) fn any_gate_failed(rows: &[InterimRow]) -> bool {
+fn best_gain(rows: &[InterimRow]) -> Option<GateOutcome> {
+    rows.iter().filter_map(|row| row.gain).min()
+}
+
+/// In a sweep, a cell without the required gain fails nothing, since another cell may have it.
+pub(super) fn has_gate_failed(rows: &[InterimRow], progress: &CellProgress) -> bool {
     rows.iter().any(|row| row.gate == Some(GateOutcome::Failed))
+        || (best_gain(rows) == Some(GateOutcome::Failed) && !progress.measurements.plan.is_sweep())
 }
 
 /// Returns whether a row must reach the target precision. Under a gate it need not, unless the user

@@ -2,19 +2,22 @@
 //! here to be checked and recorded. A side whose launch fails is withdrawn, so that the others can
 //! carry on.
 
-use super::agreement::LaunchAnswers;
-use super::checks::{PairUnderCheck, SideWork};
+mod equal_answers;
+mod equal_work;
+
+use super::checks::SideWork;
 use super::consistency::ConsistencyChecker;
 use super::launcher::{FirstLaunchReview, LaunchRequest, Launcher, VerifyOutcome};
+use super::outputs::OutputChecker;
 use super::session::{MeasurementSession, RunInterrupted, rounded_seconds};
 use bench_core::model::{
-    Cell, CellId, Evidence, FailedLaunch, FailureReason, FailureScope, Finding, Launch,
-    LaunchError, LaunchErrorKind, LaunchPurpose, MeasurementUpdate, Round, RunEvent, Sample,
-    SideFailure, SideId, Vars,
+    Cell, CellId, FailedLaunch, FailureReason, FailureScope, Finding, Launch, LaunchError,
+    LaunchErrorKind, LaunchPurpose, MeasurementUpdate, Round, RunEvent, Sample, SideFailure,
+    SideId, Vars,
 };
 use bench_core::words;
 use bench_read::output::LaunchResult;
-use bench_read::readers::{GpuTrace, Redactor, WindowMode};
+use bench_read::readers::{Redactor, WindowMode};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -26,6 +29,7 @@ pub struct ActiveSides<'a> {
     /// The checkers, keyed by the cell whose settings a side runs with. When a sweep's winners are
     /// measured, sides can have different settings, and only those with the same ones must agree.
     consistency: BTreeMap<CellId, ConsistencyChecker>,
+    output_checkers: BTreeMap<CellId, OutputChecker>,
     /// The time spent on this cell's launches, whatever their purpose.
     pub spent: Duration,
     /// The names of the harness's benchmarks that launches are to run. If this is empty, all of
@@ -68,6 +72,7 @@ impl<'a> ActiveSides<'a> {
             cell,
             members: sides.into_iter().map(to_member).collect(),
             consistency: BTreeMap::new(),
+            output_checkers: BTreeMap::new(),
             spent: Duration::ZERO,
             row_filter: Vec::new(),
             purpose: LaunchPurpose::Measure,
@@ -111,75 +116,6 @@ impl<'a> ActiveSides<'a> {
         !self.members.is_empty()
             && session.can_give_a_result()
             && !session.measurements().has_failed(SideId::A, self.cell)
-    }
-
-    /// Returns the pairs of active sides that are compared, and that no check has stopped.
-    pub fn undoubted_pairs<L>(&self, session: &MeasurementSession<L>) -> Vec<[SideId; 2]> {
-        let mut pairs = session.plan().compared_pairs();
-        pairs.retain(|sides| {
-            let mut doubts = session.measurements().doubts(self.cell, *sides);
-            sides.iter().all(|side| self.members.contains_key(side))
-                && doubts.all(|it| it.is_accepted)
-        });
-        pairs
-    }
-
-    /// Returns what the launches of two sides have shown against comparing them. With `includes_suspicions`, it
-    /// includes what so few launches can only suggest.
-    fn evidence<L>(
-        &self,
-        session: &MeasurementSession<L>,
-        sides: [SideId; 2],
-        includes_suspicions: bool,
-    ) -> Vec<Evidence> {
-        let [Some(a), Some(b)] = sides.map(|side| self.members.get(&side)) else {
-            return Vec::new();
-        };
-        // The winners of a sweep may differ in their settings, and so in their work.
-        if self.settings_cell(session, sides[0]) != self.settings_cell(session, sides[1]) {
-            return Vec::new();
-        }
-        let pair = PairUnderCheck {
-            measurements: session.measurements(),
-            recipe: session.recipe,
-            cell: self.cell,
-            sides,
-            work: [&a.work, &b.work],
-            redactors: [&a.redactor, &b.redactor],
-            includes_suspicions,
-        };
-        pair.evidence()
-    }
-
-    /// Whether no check has even a suspicion that more launches would have to settle.
-    pub fn is_work_plainly_equal<L>(&self, session: &MeasurementSession<L>) -> bool {
-        let pairs = session.plan().compared_pairs().into_iter();
-        let mut found = pairs.flat_map(|sides| self.evidence(session, sides, true));
-        found.all(|it| session.plan().spec.accept.contains(&it.check()))
-    }
-
-    /// Checks on the launches so far that the sides do the same work, and records each doubt.
-    pub fn check_work(&self, session: &mut MeasurementSession<impl Launcher>) {
-        for sides in session.plan().compared_pairs() {
-            if !sides.iter().all(|side| self.members.contains_key(side)) {
-                continue;
-            }
-            let mut found = session.launcher.evidence_from_files(sides);
-            found.extend(self.evidence(session, sides, false));
-            found
-                .into_iter()
-                .for_each(|it| session.doubt(self.cell, sides, it));
-        }
-        let untraced = self
-            .members
-            .values()
-            .find_map(|it| match &it.work.gpu_trace {
-                GpuTrace::Failed(cause) => Some(it.redactor.redact_line(cause)),
-                _ => None,
-            });
-        if let Some(cause) = untraced.filter(|_| !session.recipe.times_kernels()) {
-            session.warn(Finding::GpuWorkUnknown { cause });
-        }
     }
 
     fn request<L>(
@@ -291,11 +227,7 @@ impl<'a> ActiveSides<'a> {
             self.verify(session).await?;
             return Ok(true);
         };
-        for (side, error) in refused {
-            if let Some(member) = self.members.get(&side) {
-                self.withdraw(session, side, member.redactor.redact_error(error))?;
-            }
-        }
+        self.withdraw_all(session, refused)?;
         Ok(false)
     }
 
@@ -337,14 +269,18 @@ impl<'a> ActiveSides<'a> {
             self.check_consistency(session, &launch, &result)
                 .map(|()| result)
         });
-        let result = match outcome {
+        let mut result = match outcome {
             Ok(result) => result,
             Err(error) => return self.withdraw(session, side, error).map(|()| None),
         };
-        for (wrong_side, error) in self.disagreements(session, side, seed, &result) {
-            if let Some(member) = self.members.get(&wrong_side) {
-                self.withdraw(session, wrong_side, member.redactor.redact_error(error))?;
-            }
+        let wrong = self.disagreements(session, side, seed, &result);
+        self.withdraw_all(session, wrong)?;
+        let outputs = result
+            .outputs
+            .take()
+            .filter(|_| purpose == LaunchPurpose::Measure);
+        if let Some(outputs) = outputs.filter(|_| self.members.contains_key(&side)) {
+            self.check_outputs(session, (side, round), outputs).await?;
         }
         if !self.members.contains_key(&side) {
             return Ok(None);
@@ -396,58 +332,6 @@ impl<'a> ActiveSides<'a> {
         winners.get(side).copied().flatten().unwrap_or(self.cell)
     }
 
-    /// Checks that a launch is consistent with the earlier launches that had the same settings.
-    fn check_consistency<L>(
-        &mut self,
-        session: &MeasurementSession<L>,
-        launch: &Launch,
-        result: &LaunchResult,
-    ) -> Result<(), LaunchError> {
-        let side = launch.side;
-        let consistency = self
-            .consistency
-            .entry(self.settings_cell(session, side))
-            .or_default();
-        let variant = &session.plan().sides[side].variant;
-        let mut outcome = consistency
-            .check_stalls_and_devices(side, result)
-            .and_then(|()| consistency.check_conditions(side, variant, result));
-        if launch.purpose == LaunchPurpose::Measure && !session.recipe.times_kernels() {
-            outcome = outcome.and_then(|()| consistency.check_timer_excludes_pause(side, result));
-        }
-        outcome.map_err(|error| self.members[&side].redactor.redact_error(error))
-    }
-
-    /// Compares a launch's answers with the reference answers, and returns the sides found to be
-    /// wrong.
-    fn disagreements<L>(
-        &mut self,
-        session: &MeasurementSession<L>,
-        side: SideId,
-        seed: u32,
-        result: &LaunchResult,
-    ) -> Vec<(SideId, LaunchError)> {
-        // A launch that started concurrently may have read what another side wrote. Skipping it is
-        // safe, because every later launch is checked.
-        if result.started_concurrently || result.output_to_compare.answers.is_empty() {
-            return Vec::new();
-        }
-        let settings_cell = self.settings_cell(session, side);
-        let answers = LaunchAnswers {
-            side,
-            seed: session.recipe.run.uses_seed.then_some(seed),
-            captured: &result.output_to_compare.answers,
-            was_stopped: session.recipe.runs_until_stopped(),
-            baseline_runs_same_settings: self.members.contains_key(&SideId::A)
-                && self.settings_cell(session, SideId::A) == settings_cell,
-        };
-        self.consistency
-            .entry(settings_cell)
-            .or_default()
-            .answer_checker
-            .check(answers)
-    }
-
     fn record_launch<L>(
         &mut self,
         session: &mut MeasurementSession<L>,
@@ -485,6 +369,20 @@ impl<'a> ActiveSides<'a> {
             launch.usage = result.usage;
         }
         session.change(MeasurementUpdate::Launch(launch));
+        Ok(())
+    }
+
+    /// Withdraws those of the `wrong` sides that are still active.
+    fn withdraw_all<L>(
+        &mut self,
+        session: &mut MeasurementSession<L>,
+        wrong: Vec<(SideId, LaunchError)>,
+    ) -> Result<(), RunInterrupted> {
+        for (side, error) in wrong {
+            if let Some(member) = self.members.get(&side) {
+                self.withdraw(session, side, member.redactor.redact_error(error))?;
+            }
+        }
         Ok(())
     }
 
