@@ -1,7 +1,7 @@
 //! Measures the time and memory that bench itself uses, to check that its overhead stays small. It
 //! works only on Linux. Run `scripts/benchmarks [NAME…]` with any of `runner`, `modes`, `reading`,
 //! `harnesses`, `probe`, `scaling`, `reports`, `rebuild`, `export`, `watching`, `forking`,
-//! `forking-bias`, `image`, `places` and `hyperfine`, or with no name to run them all.
+//! `forking-bias`, `outputs`, `attempts`, `image`, `places` and `hyperfine`, or with no name to run them all.
 
 mod costs;
 #[allow(dead_code)]
@@ -44,6 +44,8 @@ const BENCHMARKS: [(&str, fn()); 15] = [
     ("watching", costs::watching::watching),
     ("forking", costs::forking::forking),
     ("forking-bias", costs::forking::forking_bias),
+    ("outputs", costs::attempts::large_outputs),
+    ("attempts", costs::attempts::empty_attempts),
     ("image", costs::building::image),
     ("places", costs::places::places),
     ("hyperfine", costs::hyperfine::hyperfine),

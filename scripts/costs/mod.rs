@@ -2,6 +2,7 @@
 //! comparison with hyperfine. They are separate from the rest because they need external tools such
 //! as cargo, Docker or a cluster.
 
+pub mod attempts;
 pub mod building;
 pub mod forking;
 pub mod hyperfine;
