@@ -120,8 +120,8 @@ have_harnesses() {
 have_array_libraries() {
     export TEST_ARRAYS_FOLDER=$tools/arrays/bin
     have_from_conda "$tools/arrays" python3 pytorch-cpu=2.10 numpy safetensors pip || return 1
-    compgen -G "$tools/arrays/lib/python3*/site-packages/jax" >/dev/null ||
-        "$TEST_ARRAYS_FOLDER/python3" -m pip install --quiet --root-user-action ignore jax==0.10.2
+    compgen -G "$tools/arrays/lib/python3*/site-packages/pandas" >/dev/null ||
+        "$TEST_ARRAYS_FOLDER/python3" -m pip install --quiet --root-user-action ignore jax==0.10.2 'pandas<4'
 }
 
 have_python_linters() {

@@ -396,3 +396,20 @@ fn a_build_reads_the_inputs_and_cannot_harm_them() {
     project.run("compare a b --repeats 1").gives("b_value=2222");
     assert_eq!(project.read("repo/data"), "22");
 }
+
+#[test]
+fn a_build_can_ask_git_for_its_commits_date_and_finds_the_tree_clean() {
+    let build = "git show -s --format=%ci HEAD && git diff --quiet HEAD";
+    let project = TestProject::with_two_programs(
+        &format!("build = '{build}'\nbenchmark = ['deep/old']"),
+        "echo speed: 1 H/s",
+        "echo speed: 2 H/s",
+    );
+    project.commit(
+        "one",
+        &[("deep/old", "kept"), ("deep/gone", &"line\n".repeat(99))],
+    );
+    project.git("rm -q deep/gone");
+    project.commit("two", &[("deep/new", &"line\n".repeat(98))]);
+    project.run("prepare one two").exits(0);
+}

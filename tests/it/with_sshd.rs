@@ -244,15 +244,35 @@ fn a_bundle_keeps_its_paths_and_names_what_a_host_lacks() {
 
 #[test]
 #[ignore = "needs sshd"]
-fn kernels_are_timed_on_a_host() {
+fn kernels_are_timed_and_explained_on_a_host() {
     let (place, _sshd) = ssh_host();
     let side = |time: u32| format!("cuda init heavy:{time}000:5 {}", crate::fake_cuda::SPEED);
     let project = crate::fake_cuda::cuda_project(RECIPE, &side(100), &side(150));
     let ran = place
         .run(&format!(
-            "compare main new --kernels --repo {}",
+            "compare main new --explain --repo {}",
             project.quoted_path("repo")
         ))
         .exits(0);
     crate::fake_cuda::assert_kernel_verdicts(&ran, &[("heavy", "slower")]);
+    ran.says("`heavy` is slower by 50% a call")
+        .says("running kernels");
+}
+
+#[test]
+#[ignore = "needs sshd"]
+fn a_call_is_timed_checked_and_gated_on_a_host() {
+    let (place, _sshd) = ssh_host();
+    let case = "import kernel\ndef case(seed): return kernel.f, (seed,)";
+    let slow = "import time\ndef f(x): return time.sleep(0.01) or x";
+    place
+        .project
+        .commit("main", &[("speed.py", case), ("kernel.py", slow)]);
+    let attempt = |result: &str| {
+        (place.project).write("repo/kernel.py", format!("def f(x): return {result}"));
+        place.run("compare --call speed.py:case --require-faster 1 --label far")
+    };
+    attempt("x + 1").fails("does not agree at seed");
+    attempt("x").exits(0).says("gate: passed");
+    (place.project.run("report attempt/far --format patch")).says("+def f(x): return x");
 }

@@ -319,3 +319,26 @@ fn a_bare_repository_or_too_large_a_working_tree_is_refused() {
         .unwrap();
     project.run("compare").refuses("weights").says("`inputs`");
 }
+
+#[test]
+fn a_new_source_counts_although_cmake_was_run_in_its_folder() {
+    let project = TestProject::new();
+    let program =
+        script("echo speed: $(cat src/speed 2>/dev/null || echo 100) H/s; ! test -e build/junk");
+    let tracked = [
+        ("src/old.c", ""),
+        ("build/.gitkeep", ""),
+        ("bench.toml", RECIPE),
+        ("prog", &program),
+    ];
+    project.commit("main", &tracked);
+    for file in [
+        "src/CMakeCache.txt",
+        "src/speed",
+        "build/CMakeCache.txt",
+        "build/junk",
+    ] {
+        project.write(&format!("repo/{file}"), "200");
+    }
+    project.run("compare --repeats 2").gives("b_value=200");
+}

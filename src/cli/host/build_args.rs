@@ -149,7 +149,11 @@ impl RevisionArgs {
             repo: self.repo.as_deref().map(UserText::new),
             repo_preference,
             recipe: self.recipe.clone(),
-            call: self.call.as_deref().map(call::request).transpose()?,
+            call: match (&self.call, &self.recipe) {
+                (Some(given), _) => Some(call::request(given)?),
+                (None, None) => call::of_attempt(&self.revisions),
+                (None, Some(_)) => None,
+            },
             build_command: self.build.as_deref().map(UserText::new),
             overlays: self.overlay.clone(),
             accept: Vec::new(),

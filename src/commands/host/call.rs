@@ -1,10 +1,11 @@
-//! Reads the value of `--call`, and works out how to build a project that has no recipe for it.
+//! Works out which function to time: the one that `--call` names, or else the one of a saved attempt.
 
-use super::init::builds::likely_builds;
 use anyhow::Result;
+use bench_core::model::Vars;
 use bench_core::refuse;
+use bench_core::store::attempts;
 use bench_host::build::CallRequest;
-use bench_host::source::checkout_root;
+use bench_host::source::{addresses_of_checkout, checkout_root};
 use bench_read::recipe::call;
 
 /// `given` names its file from the working folder, or else from the root of the tree.
@@ -24,10 +25,30 @@ pub fn request(given: &str) -> Result<CallRequest> {
         },
         _ => file.to_owned(),
     };
-    let build = root.map(|it| likely_builds(&["python3".into()], &it, &it)[0].recipe_lines(&it));
     Ok(CallRequest {
         function: format!("{file}:{function}"),
-        default_build: build.unwrap_or_default().join("\n"),
+        default_vars: Vars::default(),
         swept: Vec::new(),
     })
+}
+
+/// Returns the `--call` of the last of `revisions`, if that is a saved attempt that was made with one.
+pub fn of_attempt(revisions: &[String]) -> Option<CallRequest> {
+    let name = revisions.last()?.strip_prefix(attempts::PREFIX)?;
+    let addresses = addresses_of_checkout(&std::env::current_dir().ok()?);
+    let (_, record) = attempts::find(name, &addresses)?;
+    let plan = record.plan();
+    let function = plan.program.recipe["call"].as_str()?.to_owned();
+    let set = plan
+        .vars
+        .iter()
+        .filter(|(_, value)| !value.shown().is_empty());
+    plan.program
+        .recipe_origin
+        .starts_with("--call")
+        .then(|| CallRequest {
+            function,
+            default_vars: set.map(|(name, value)| (name, value.clone())).collect(),
+            swept: Vec::new(),
+        })
 }

@@ -49,7 +49,7 @@ fn wrong_answers_do_not_pass() {
         ),
         (
             "def f(x):\n x[:] = 0; return x @ x",
-            "changed in place (call 1)` is extra",
+            "it overwrites `arguments[0]`, and A does not",
         ),
         (
             "def f(x): return (x @ x).astype('f8')",
@@ -120,6 +120,66 @@ fn gradients_and_tensor_subclasses_count_under_pytorch() {
 }
 
 #[test]
+#[ignore = "needs PyTorch"]
+fn a_models_gradients_are_compared_however_the_function_gets_the_model() {
+    let kernel = |second: &str, pause: &str| {
+        format!(
+            "import time\ndef step(model, x):\n time.sleep({pause})\n \
+            loss = (model[0](x) + model[1](x){second}).square().mean(); loss.backward(); return loss"
+        )
+    };
+    let start = "import functools, torch, kernel\n\
+        def make(): return torch.nn.ModuleList([torch.nn.Linear(9, 9) for _ in range(2)])\n\
+        kept = functools.cache(make)\ndef case(seed):\n x = torch.randn(4, 9); model = make()\n";
+    let project = project("", &kernel("", "0.01"));
+    for ending in [
+        "kernel.step, (model, x)",
+        "kernel.step, (kept(), x)",
+        "lambda x: kernel.step(model, x), (x,)",
+    ] {
+        project.write("repo/speed.py", format!("{start} return {ending}"));
+        attempt(&project, &kernel("", "0")).exits(0);
+        attempt(&project, &kernel(".detach()", "0")).fails("1.weight.grad (call 1)` is missing");
+    }
+}
+
+#[test]
+#[ignore = "needs NumPy"]
+fn every_part_of_a_librarys_object_is_compared() {
+    let kernel = |body: &str, pause: &str| {
+        format!(
+            "import time, types, numpy as np, pandas as pd, scipy.sparse as sparse\n\
+            def f(x):\n time.sleep({pause}); x = x.reshape(-1).astype('f8'); y = x * 3 / 3\n return {body}"
+        )
+    };
+    for (right, wrong, part) in [
+        (
+            "pd.DataFrame({'t': x + 1e12, 'name': x.astype(str), 'm': @})",
+            "x * 1.001",
+            "'m']",
+        ),
+        ("pd.Series(x, index=np.argsort(@))", "-x", ".index"),
+        ("np.ma.masked_where(@ > 1, x)", "x * 0", ".mask"),
+        ("np.rec.fromarrays([x, @], names='a,b')", "-x", "['b']"),
+        (
+            "sparse.csc_array((x > 1) * @.reshape(1, -1))",
+            "(2 * x)",
+            ".data",
+        ),
+        (
+            "[types.SimpleNamespace(kind=float, value=@)]",
+            "-x",
+            "[0].value",
+        ),
+    ] {
+        let project = project(NUMPY_CASE, &kernel(&right.replace('@', "x"), "0.05"));
+        attempt(&project, &kernel(&right.replace('@', "y"), "0")).exits(0);
+        attempt(&project, &kernel(&right.replace('@', wrong), "0"))
+            .fails(&format!("{part} (call 1)` differs"));
+    }
+}
+
+#[test]
 #[ignore = "needs JAX"]
 fn a_result_of_jax_is_waited_for_inside_the_timing() {
     let case = "import jax, kernel, sys\ndef case(seed):\n assert 'torch' not in sys.modules\n \
@@ -156,6 +216,14 @@ fn variables_are_keywords_and_the_file_is_always_the_baselines() {
     )
     .exits(0);
     assert!(ran.result_lines().len() >= 2);
+    run(
+        &project,
+        &format!("compare main new {options} --set n=9 --label nine"),
+    )
+    .exits(0);
+    run(&project, "compare main attempt/nine --repeats 2")
+        .exits(0)
+        .says("n=9");
     run(
         &project,
         &format!("compare main new {options} --set n=9 --set m=1"),

@@ -30,10 +30,7 @@ pub fn for_call(
     request: &BuildRequest,
     checkout: Option<&Path>,
 ) -> Result<ChosenRecipe> {
-    let mut keys: Table = own
-        .as_ref()
-        .map_or(&call.default_build, |it| &it.text)
-        .parse()?;
+    let mut keys: Table = own.as_ref().map_or("", |it| &it.text).parse()?;
     let is_for_a_call = keys.contains_key("call");
     keys.retain(|key, _| is_for_a_call || KEYS_FOR_BUILDING.contains(&key));
     let mut vars: Table = keys
@@ -43,6 +40,11 @@ pub fn for_call(
         .unwrap_or_default();
     let kept = keys.to_string();
     vars.retain(|name, _| is_for_a_call || template::placeholder_names(&kept).any(|it| it == name));
+    for (name, value) in call.default_vars.iter() {
+        if vars.get(name).is_none_or(|it| it.is_str()) {
+            vars.insert(name.into(), value.shown().into());
+        }
+    }
     let set = request.vars.iter().map(|(name, _)| name);
     let varied = request.vary.iter().map(|it| it.name.as_str());
     for name in set

@@ -125,10 +125,11 @@ impl ExtraFiles {
                 .iter()
                 .zip(source.read_files(commits[SideId::A], &baseline_files)?)
             {
-                let mode = if file.mode == SYMLINK_MODE {
-                    SYMLINK_MODE
-                } else {
-                    0o755
+                let mode = match file.mode {
+                    SYMLINK_MODE => SYMLINK_MODE,
+                    // Another mode would make a clean side describe itself as dirty.
+                    mode if is_benchmark => mode & 0o755,
+                    _ => 0o755,
                 };
                 extras.overlays.push(OverlayFile {
                     path: file.path.clone(),

@@ -12,6 +12,7 @@ mod extras;
 mod lfs;
 mod log;
 mod plan;
+pub mod python_build;
 mod recipe_choice;
 mod recorded_file;
 mod referenced_names;

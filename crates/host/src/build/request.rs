@@ -41,8 +41,8 @@ pub struct BuildRequest {
 pub struct CallRequest {
     /// The function, as in `speed.py:case`, with its file's path from the root of the tree.
     pub function: String,
-    /// The lines of a recipe that say how to build, for a project that has no recipe.
-    pub default_build: String,
+    /// The variables that the function gets unless the run sets them.
+    pub default_vars: Vars,
     /// The names of the variables that the run sweeps.
     pub swept: Vec<String>,
 }

@@ -8,8 +8,9 @@ use git2::{IndexEntryFlag, ObjectType, Oid, Repository};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-/// The repository's settings. Its many loose objects must not make git start a collection.
-const CONFIG: &str = "[core]\n\trepositoryformatversion = 0\n\tbare = false\n[gc]\n\tauto = 0\n";
+/// The repository's settings. Its many loose objects must not make git start a collection, and
+/// looking for renames would need the parents' files.
+const CONFIG: &str = "[core]\n\trepositoryformatversion = 0\n\tbare = false\n[gc]\n\tauto = 0\n[diff]\n\trenames = false\n";
 /// Overrides the tree's own attributes. The files were written without any conversion, so git must
 /// compare them without any.
 const ATTRIBUTES: &str = "* -text -filter -ident !working-tree-encoding\n";
@@ -98,11 +99,21 @@ impl GitDescribeHistory {
         std::fs::create_dir_all(git_folder.join("objects/pack"))?;
         std::fs::create_dir(git_folder.join("refs"))?;
         let mut pack = objects.packbuilder()?;
-        let root = objects.find_commit(self.head)?.tree()?;
-        let mut folders = vec![root.id()];
+        let head = objects.find_commit(self.head)?;
+        let root = head.tree()?;
+        // `git show` compares with the parents' trees even if it prints no diff, as for versioneer.
+        let mut folders = Vec::from_iter(head.parents().map(|it| it.tree_id()).chain([root.id()]));
+        let mut seen = BTreeSet::new();
         while let Some(id) = folders.pop() {
+            // A partial clone may lack those trees.
+            let Some(folder) = seen
+                .insert(id)
+                .then(|| objects.find_tree(id).ok())
+                .flatten()
+            else {
+                continue;
+            };
             pack.insert_object(id, None)?;
-            let folder = objects.find_tree(id)?;
             let inner = folder
                 .iter()
                 .filter(|it| it.kind() == Some(ObjectType::Tree));

@@ -16,14 +16,40 @@ const SCATTER_FACTOR: f64 = 4.0;
 const MAX_SMALL_BYTES: u64 = 256;
 /// An array that the sides store in different orders is reordered in memory, up to this size.
 const MAX_REORDERED_BYTES: u64 = 32 << 20;
-const MAX_NAME_LENGTH: usize = 60;
+const MAX_NAME_LENGTH: usize = 100;
 
-/// The first way in which a file differs from the baseline's. Each holds a clause for a message.
+/// An error below this share of the numbers' size may be a mere loss of precision.
+const MAX_ROUNDING_ERROR: f64 = 0.05;
+
+/// The first way in which a file differs from the baseline's.
 #[derive(Debug, PartialEq, Eq)]
 pub enum OutputMismatch {
-    /// An array is missing or extra, or has another shape or type.
-    Layout(String),
-    Values(String),
+    /// Only one of the files has the array of this name.
+    Unpaired { name: String, is_extra: bool },
+    /// An array has another shape or type, as this clause says.
+    Form(String),
+    Values {
+        clause: String,
+        may_be_rounding: bool,
+    },
+}
+
+impl std::fmt::Display for OutputMismatch {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self {
+            OutputMismatch::Unpaired { name, is_extra } => {
+                write!(
+                    f,
+                    "{} is {}",
+                    described(name),
+                    if *is_extra { "extra" } else { "missing" }
+                )
+            }
+            OutputMismatch::Form(clause) | OutputMismatch::Values { clause, .. } => {
+                f.write_str(clause)
+            }
+        }
+    }
 }
 
 /// How far one array is from the baseline's.
@@ -65,7 +91,7 @@ fn number(value: f64) -> String {
     }
 }
 
-fn zeros_would_pass(tolerance: Tolerance, sizes: Magnitudes) -> bool {
+fn zeros_would_pass(tolerance: Tolerance, sizes: &Magnitudes) -> bool {
     sizes.largest > 0.0 && tolerance.allows(0.0, sizes.largest)
 }
 
@@ -83,7 +109,7 @@ impl OutputComparer {
         ArrayFile::open(path, &self.rule.file)
     }
 
-    fn tolerance(&self, name: &str, sizes: Magnitudes) -> Option<Tolerance> {
+    fn tolerance(&self, name: &str, sizes: &Magnitudes) -> Option<Tolerance> {
         self.rule.tolerance.or_else(|| {
             let relative =
                 sizes.format.default_tolerance()? * self.widenings.get(name).unwrap_or(&1.0);
@@ -114,7 +140,7 @@ impl OutputComparer {
                     && self
                         .rule
                         .tolerance
-                        .is_some_and(|it| zeros_would_pass(it, sizes))),
+                        .is_some_and(|it| zeros_would_pass(it, &sizes))),
                 "zeros would pass for {}, whose largest number is {}; lower `absolute`",
                 described(&name),
                 number(sizes.largest)
@@ -151,8 +177,8 @@ impl OutputComparer {
                 let widening = self.widenings.entry(name.clone()).or_insert(1.0);
                 *widening *= f64::max(1.0, SCATTER_FACTOR * distance.excess);
             }
-            let is_covered = match self.tolerance(&name, sizes).filter(|_| may_widen) {
-                Some(widened) => widened.relative < 1.0 && !zeros_would_pass(widened, sizes),
+            let is_covered = match self.tolerance(&name, &sizes).filter(|_| may_widen) {
+                Some(widened) => widened.relative < 1.0 && !zeros_would_pass(widened, &sizes),
                 None => distance.beyond_tolerance == 0,
             };
             ensure!(is_covered, "{}", distance.in_words(&name, &header));
@@ -164,14 +190,17 @@ impl OutputComparer {
     pub fn mismatch(&self, files: [&Path; 2]) -> Result<Option<OutputMismatch>> {
         let mut files = [self.open(files[0])?, self.open(files[1])?];
         if let Some(difference) = layout_difference(&files) {
-            return Ok(Some(OutputMismatch::Layout(difference)));
+            return Ok(Some(difference));
         }
         for (name, header) in files[0].arrays.clone() {
             let distance = self.distance(&mut files, &name)?;
-            if let Some((distance, _)) = distance.filter(|it| it.0.beyond_tolerance > 0) {
-                return Ok(Some(OutputMismatch::Values(
-                    distance.in_words(&name, &header),
-                )));
+            if let Some((distance, sizes)) = distance.filter(|it| it.0.beyond_tolerance > 0) {
+                let [a, b] = distance.worst_numbers;
+                return Ok(Some(OutputMismatch::Values {
+                    clause: distance.in_words(&name, &header),
+                    may_be_rounding: sizes.format.default_tolerance().is_some()
+                        && (a - b).abs() < MAX_ROUNDING_ERROR * (a.abs() + sizes.typical),
+                }));
             }
         }
         Ok(None)
@@ -191,7 +220,15 @@ impl OutputComparer {
             files[0].arrays[name].element.clone(),
         );
         let tolerance =
-            (self.tolerance(name, sizes)).filter(|_| element.format != NumberFormat::Opaque);
+            (self.tolerance(name, &sizes)).filter(|_| element.format != NumberFormat::Opaque);
+        let header = files[0].arrays[name].clone();
+        let least_share = sizes.format.least_column_share();
+        let columns = sizes
+            .by_column
+            .iter()
+            .filter(|_| self.rule.tolerance.is_none());
+        let column_shares =
+            Vec::from_iter(columns.map(|it| (it / sizes.typical).max(least_share).min(1.0)));
         let (mut distance, mut position) = (ArrayDistance::default(), 0);
         let [mut of_a, mut of_b] = [Vec::new(), Vec::new()];
         for_each_pair_of_chunks(files, name, |bytes| {
@@ -208,7 +245,11 @@ impl OutputComparer {
                     Some(_) if a == b || (a.is_nan() && b.is_nan()) => continue,
                     Some(_) if !error.is_finite() => (0.0, f64::INFINITY, true),
                     Some(it) => {
-                        let allowed = it.absolute + it.relative * a.abs();
+                        let share = match column_shares.is_empty() {
+                            true => 1.0,
+                            false => column_shares[header.column_of(position + index as u64)],
+                        };
+                        let allowed = share * it.absolute + it.relative * a.abs();
                         (allowed, error / allowed, error > allowed)
                     }
                 };
@@ -255,15 +296,12 @@ impl ArrayDistance {
     }
 }
 
-fn layout_difference([a, b]: &[ArrayFile; 2]) -> Option<String> {
-    let only_in = |one: &ArrayFile, other: &ArrayFile| {
+fn layout_difference([a, b]: &[ArrayFile; 2]) -> Option<OutputMismatch> {
+    let only_in = |one: &ArrayFile, other: &ArrayFile, is_extra| {
         let mut names = one.arrays.keys();
-        names
-            .find(|it| !other.arrays.contains_key(*it))
-            .map(|it| described(it))
+        let name = names.find(|it| !other.arrays.contains_key(*it))?.clone();
+        Some(OutputMismatch::Unpaired { name, is_extra })
     };
-    let missing = only_in(a, b).map(|name| format!("{name} is missing"));
-    let extra = || only_in(b, a).map(|name| format!("{name} is extra"));
     let other_form = |(name, a): (&String, &ArrayHeader)| {
         let b = &b.arrays[name];
         let (what, [a, b]) = match a.element == b.element {
@@ -273,7 +311,12 @@ fn layout_difference([a, b]: &[ArrayFile; 2]) -> Option<String> {
         };
         (a != b).then(|| format!("{} has the {what} {b} in place of {a}", described(name)))
     };
-    (missing.or_else(extra)).or_else(|| a.arrays.iter().find_map(other_form))
+    (only_in(a, b, false).or_else(|| only_in(b, a, true))).or_else(|| {
+        a.arrays
+            .iter()
+            .find_map(other_form)
+            .map(OutputMismatch::Form)
+    })
 }
 
 /// Calls `visit` with matching pieces of an array in both files, for as long as it returns true.

@@ -44,6 +44,16 @@ impl NumberFormat {
         };
         Some(2_f64.powi(exponent))
     }
+
+    /// Returns the share of a whole table's typical size below which a column may be mere rounding. It
+    /// makes the default tolerance of such a column 32 units in the last place of the others.
+    pub fn least_column_share(self) -> f64 {
+        match self {
+            NumberFormat::F64 => 2_f64.powi(-15),
+            NumberFormat::F32 => 2_f64.powi(-4),
+            _ => 1.0,
+        }
+    }
 }
 
 impl ElementType {

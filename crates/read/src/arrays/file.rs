@@ -19,6 +19,8 @@ const MAX_DATA_BYTES: u64 = 256 << 30;
 const MAX_ELEMENT_BYTES: usize = 1 << 20;
 /// A plain header has a dictionary, a shape and perhaps a unit of time. Deep nesting stalls the parser.
 const MAX_BRACKETS: usize = 3;
+const MIN_TABLE_ROWS: u64 = 32;
+const MAX_TABLE_COLUMNS: u64 = 64;
 const CHUNK_BYTES: usize = 256 << 10;
 
 /// What a file says about one of its arrays.
@@ -242,6 +244,26 @@ fn safetensors_headers(file: &mut File, length: u64) -> Result<IndexMap<String, 
 }
 
 impl ArrayHeader {
+    /// Returns the number of columns if the array is a table, whose columns may be unlike, and else 0.
+    pub fn table_columns(&self) -> usize {
+        match self.shape[..] {
+            [MIN_TABLE_ROWS..=u64::MAX, columns @ 2..=MAX_TABLE_COLUMNS]
+                if !self.element.is_complex =>
+            {
+                columns as usize
+            }
+            _ => 0,
+        }
+    }
+
+    /// Returns the column of a table's element at `position` in the data.
+    pub fn column_of(&self, position: u64) -> usize {
+        match self.is_column_major {
+            true => (position / self.shape[0]) as usize,
+            false => (position % self.shape[1]) as usize,
+        }
+    }
+
     /// Returns the index on each axis of the element at `position` in the data.
     pub fn indices_of(&self, mut position: u64) -> Vec<u64> {
         let mut indices = vec![0; self.shape.len()];

@@ -12,11 +12,13 @@ const BITS_BEYOND_F32: u32 = 29;
 const BITS_BEYOND_A_CONSTANT: u32 = 40;
 
 /// The sizes of an array's finite numbers.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 pub struct Magnitudes {
     /// Their root mean square.
     pub typical: f64,
     pub largest: f64,
+    /// For a table, the root mean square of each column. It is empty for any other array.
+    pub by_column: Vec<f64>,
     /// The format that they were computed in. Python widens a single `float32`, as in `loss.item()`.
     pub format: NumberFormat,
 }
@@ -28,8 +30,17 @@ impl Magnitudes {
         let (mut largest, mut ties, mut count, mut bits) = (0.0, 0.0, 0.0, 0);
         // The squares are in units of the largest, so that they cannot overflow.
         let (mut other_squares, mut unit) = (0.0, 1.0);
+        let (mut column_squares, mut position) = (vec![0.0; header.table_columns()], 0);
         while let Some(chunk) = chunks.next_chunk()? {
             header.element.decode(chunk, &mut numbers);
+            for number in numbers.iter().take_while(|_| header.table_columns() > 0) {
+                column_squares[header.column_of(position)] += if number.is_finite() {
+                    number.powi(2)
+                } else {
+                    0.0
+                };
+                position += 1;
+            }
             for size in numbers
                 .iter()
                 .map(|it| it.abs())
@@ -50,6 +61,7 @@ impl Magnitudes {
             true => other_squares / (count - ties),
             false => (other_squares + ties) / f64::max(count, 1.0),
         };
+        let rows = position as f64 / column_squares.len() as f64;
         let was_widened = header.shape.is_empty()
             && header.element.format == NumberFormat::F64
             && largest.fract() != 0.0
@@ -57,6 +69,7 @@ impl Magnitudes {
         Ok(Magnitudes {
             typical: largest * mean_square.sqrt(),
             largest,
+            by_column: column_squares.iter().map(|it| (it / rows).sqrt()).collect(),
             format: if was_widened {
                 NumberFormat::F32
             } else {

@@ -43,7 +43,7 @@ fn outcome(comparer: &mut OutputComparer, a: &[u8], b: &[u8]) -> String {
         (comparer.learn_from(a.path())).and_then(|()| comparer.mismatch([a.path(), b.path()]));
     match found {
         Ok(None) => "agrees".to_owned(),
-        Ok(Some(OutputMismatch::Layout(words) | OutputMismatch::Values(words))) => words,
+        Ok(Some(mismatch)) => mismatch.to_string(),
         Err(error) => format!("{error:#}"),
     }
 }
@@ -131,6 +131,17 @@ fn shape_and_type_count_but_the_order_in_the_file_does_not() {
     let whole = |it: i64| npy_with("'>i8'", "False", "(1,)", &it.to_be_bytes());
     assert_outcome(&whole(-2), &whole(3), "is 3 in place of -2");
     assert_outcome(&whole(i64::MAX), &whole(i64::MAX - 1), "in 1 of its 1");
+}
+
+#[test]
+fn a_large_column_hides_no_error_in_a_small_one_but_allows_for_its_rounding() {
+    let table = |value: f64, noise: f64| {
+        let numbers = (0..50).flat_map(|row| [1.7e12 + f64::from(row), value, noise]);
+        let data = Vec::from_iter(numbers.flat_map(f64::to_le_bytes));
+        npy_with("'<f8'", "False", "(50, 3)", &data)
+    };
+    assert_outcome(&table(0.5, 1e-4), &table(0.5, -2e-4), "agrees");
+    assert_outcome(&table(0.5, 0.0), &table(0.4, 0.0), "in 50 of its 150");
 }
 
 #[test]

@@ -217,7 +217,7 @@ fn multi_row_metric(
 /// contains a timestamp, a measured value or the like.
 fn is_stable_name(name: &str) -> bool {
     let mut numbers = regex!(r"\b[0-9]+(?:[.,][0-9]+)*").find_iter(name);
-    let is_measured = regex!(r"[0-9] ?(?:%|[nµum]?s\b|\pL*/s(?:ec)?\b)").is_match(name);
+    let is_measured = regex!(r"[0-9] ?(?:%|[nµum]?s\b|\pL*/s(?:ec(?:ond)?)?\b)").is_match(name);
     !volatile_text().is_match(name)
         && !is_measured
         && numbers.all(|it| {

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import inspect
 import itertools
+import os
 import random
 import sys
 from functools import partial
 from time import perf_counter
 from typing import Any, Callable
 
-from . import Refusal, arrays, clocks
+from . import Refusal, arrays, clocks, containers
 from .arrays import HostArray
 from .late_threads import LateThreads
 from .unpacking import Unpacking, as_text
@@ -42,6 +44,25 @@ def unpack_arguments(arguments: object) -> Unpacking:
     return Unpacking(arguments, "arguments", is_result=False)
 
 
+def has_a_gradient(array: Any) -> bool:
+    return arrays.framework_of(array) == "torch" and array.is_leaf and array.grad is not None
+
+
+def tensors_behind(function: Any) -> dict[str, Any]:
+    """Returns the parameters of a model that the function is, belongs to or, in the case's file, names."""
+    owners = {"function": getattr(function, "__self__", function)}
+    if inspect.isfunction(function) and function.__code__.co_filename == os.path.abspath(
+        sys.argv[0]
+    ):
+        named = inspect.getclosurevars(function)
+        owners = {**named.globals, **named.nonlocals}
+    tensors = {}
+    for name, owner in owners.items():
+        if containers.is_a(owner, "torch.nn", "Module") or arrays.framework_of(owner) == "torch":
+            tensors.update(Unpacking(owner, name, is_result=False).arrays)
+    return tensors
+
+
 class TimedCalls:
     """One launch's calls. The first `MIN_CALLS` inputs are kept for the calls that are sampled."""
 
@@ -53,6 +74,8 @@ class TimedCalls:
         self.has_lazy_results = False
         # Only the first function is used, since a new one might compile itself again.
         self.function, first = self.make_input(next(self.unused_inputs))
+        # The gradients of these tensors outlive a call, since the same ones serve every call.
+        self.lasting_tensors = tensors_behind(self.function)
         self.devices = self.check_input_varies(unpack_arguments(first))
         self.driver = clocks.CudaDriver()
         self.clock = clocks.choose(self.driver, self.devices, keeps_cache)
@@ -71,6 +94,8 @@ class TimedCalls:
         for _ in range(MIN_CALLS):
             other = unpack_arguments(self.make_input(next(self.unused_inputs))[1]).arrays
             if first.has_unknown_parts or changed(first.arrays, other):
+                shared = (name for name, it in other.items() if it is first.arrays.get(name))
+                self.lasting_tensors.update({name: other[name] for name in shared})
                 return {arrays.device_of(it) for it in first.arrays.values()}
         raise Refusal(
             "the case's arguments are the same for every seed, so a result could be remembered; make "
@@ -82,6 +107,9 @@ class TimedCalls:
         arguments = self.make_input(number)[1]
         before = unpack_arguments(arguments).arrays if is_sampled or "jax" in sys.modules else {}
         before = {name: arrays.copy(it) for name, it in before.items() if is_sampled}
+        for tensor in self.lasting_tensors.values() if is_sampled else ():
+            if has_a_gradient(tensor):
+                tensor.grad = None
         positional, named = ((), arguments) if isinstance(arguments, dict) else (arguments, {})
         function, is_lazy = self.function, self.has_lazy_results
 
@@ -102,9 +130,8 @@ class TimedCalls:
         effects = {name: arrays.copy(it) for name, it in result.arrays.items()}
         after = unpack_arguments(arguments).arrays
         effects.update({f"{it}, changed in place": after[it] for it in changed(before, after)})
-        for name, array in after.items():
-            if arrays.framework_of(array) == "torch" and array.is_leaf and array.grad is not None:
-                effects[f"{name}.grad"] = array.grad
+        tensors = {**self.lasting_tensors, **after}.items()
+        effects.update({f"{name}.grad": it.grad for name, it in tensors if has_a_gradient(it)})
         if list(effects) == ["result"] and arrays.are_equal(effects["result"], as_text(None)):
             raise Refusal("the function returns nothing and changes no argument; return its result")
         return effects

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import array
 import enum
+import inspect
 import sys
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from . import Refusal
+from . import Refusal, containers
 from .arrays import HostArray, framework_of
 
 MAX_DEPTH = 32
-MAX_ARRAYS = 5000
-PLAIN_TYPES = (bool, int, float, complex, str, bytes, type(None), enum.Enum, range)
+MAX_PARTS = 15000
+# The values of these types, and of those in these modules, are equal if their text is.
+PLAIN_TYPES = (int, str, bytes, bytearray, type(None), type, enum.Enum, range, slice)
+MODULES_OF_PLAIN_TYPES = ("datetime", "decimal", "fractions", "uuid", "numpy.dtypes")
 
 
 def as_text(value: object) -> HostArray:
@@ -34,10 +37,23 @@ def as_numbers(values: Any, shape: list[int]) -> HostArray | None:
 
 
 def is_exact(value: Any) -> bool:
-    """Whether a value holds no float and no array, so that its text can stand for it."""
+    """Whether a value holds no array and no float but NaN, so that its text can stand for it."""
     if type(value) in (list, tuple):
         return all(map(is_exact, value))
-    return type(value) in (bool, int, str, bytes, type(None))
+    return type(value) in (bool, int, str, bytes, type(None)) or (
+        type(value) is float and value != value
+    )
+
+
+def is_a_plain_library_value(value: object) -> bool:
+    is_of_torch = any(containers.is_a(value, "torch", it) for it in ("dtype", "device"))
+    return is_of_torch or type(value).__module__ in MODULES_OF_PLAIN_TYPES
+
+
+def public_attributes(value: object) -> list[str]:
+    slots = (vars(it).get("__slots__", ()) for it in type(value).__mro__)
+    names = [*getattr(value, "__dict__", ()), *(name for it in slots for name in it)]
+    return [it for it in names if not it.startswith("_") and hasattr(value, it)]
 
 
 class Unpacking:
@@ -50,20 +66,25 @@ class Unpacking:
         self.was_lazy = False
         # Whether an argument is an object that bench cannot look into.
         self.has_unknown_parts = False
-        self.add(value, name, 0)
+        self.parts_seen = 0
+        self.add(value, name, ())
 
-    def add(self, value: Any, name: str, depth: int) -> None:
-        if depth > MAX_DEPTH or len(self.arrays) > MAX_ARRAYS:
+    def add(self, value: Any, name: str, holders: tuple[int, ...]) -> None:
+        self.parts_seen += 1
+        if len(holders) > MAX_DEPTH or self.parts_seen > MAX_PARTS:
             if self.is_result:
-                raise Refusal(f"the result has over {MAX_ARRAYS} parts, or a cycle; return arrays")
+                raise Refusal(f"at `{name}`, the result has over {MAX_PARTS} parts; return arrays")
             self.has_unknown_parts = True
             return
-        whole = self.as_one_array(value)
+        if id(value) in holders:
+            return
+        known = containers.parts_of(value)
+        whole = self.as_one_array(value) if known is None else None
         if whole is not None:
             self.arrays[name] = whole
             return
-        for suffix, part in self.parts(value, name):
-            self.add(part, name + suffix, depth + 1)
+        for suffix, part in self.parts(value, name) if known is None else known:
+            self.add(part, name + suffix, (*holders, id(value)))
 
     def as_one_array(self, value: Any) -> Any:
         framework = framework_of(value)
@@ -82,10 +103,11 @@ class Unpacking:
             return None if value.dtype.hasobject else value
         if type(value) is complex:
             return as_numbers([value.real, value.imag], [2])
-        if type(value) in (int, float):
+        if type(value) is int:
             return as_numbers([value], [])
-        if isinstance(value, (*PLAIN_TYPES, bytearray)):
-            self.was_lazy |= type(value) not in PLAIN_TYPES
+        if isinstance(value, float):
+            return as_numbers([float(value)], [])
+        if isinstance(value, PLAIN_TYPES) or is_a_plain_library_value(value):
             return as_text(value)
         if type(value) in (list, tuple, array.array) and len(value) > 8:
             return as_numbers(value, [len(value)]) or (as_text(value) if is_exact(value) else None)
@@ -96,7 +118,7 @@ class Unpacking:
         return None
 
     def parts(self, value: Any, name: str) -> Iterator[tuple[str, Any]]:
-        self.was_lazy |= type(value) not in (list, tuple, dict)
+        self.was_lazy |= type(value) not in (list, tuple, dict) and not framework_of(value)
         if isinstance(value, Mapping):
             yield from ((f"[{key!r}]", part) for key, part in value.items())
         elif isinstance(value, (list, tuple, array.array)):
@@ -113,6 +135,8 @@ class Unpacking:
             yield "", list(value)
         elif hasattr(value, "__array__") and "numpy" in sys.modules:
             yield "", sys.modules["numpy"].asarray(value)
+        elif public_attributes(value) and not inspect.isroutine(value):
+            yield from ((f".{it}", getattr(value, it)) for it in public_attributes(value))
         else:
             raise Refusal(
                 f"`{name}` is a {type(value).__name__}, which bench cannot compare; return arrays, "

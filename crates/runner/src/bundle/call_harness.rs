@@ -11,11 +11,12 @@ macro_rules! sources {
     };
 }
 
-const SOURCES: [(&str, &str); 7] = sources![
+const SOURCES: [(&str, &str); 8] = sources![
     "__init__.py",
     "__main__.py",
     "arrays.py",
     "clocks.py",
+    "containers.py",
     "late_threads.py",
     "timed_calls.py",
     "unpacking.py"

@@ -2,6 +2,7 @@
 //! candidate is blamed, the baseline is launched again, to show how far its own launches are apart.
 
 use bench_core::model::{LaunchError, SideId};
+use bench_core::text;
 use bench_read::arrays::{OutputComparer, OutputMismatch};
 use bench_read::recipe::{Recipe, call};
 use std::path::PathBuf;
@@ -10,6 +11,8 @@ use tempfile::TempDir;
 
 /// The baseline repeats one input at most this often, and only while each launch gives other numbers.
 const MAX_REPEATS: usize = 3;
+/// In a timed call's samples, this follows the name of an argument.
+const CHANGED_IN_PLACE: &str = ", changed in place";
 
 /// The output files of one launch, as `LaunchResult` holds them.
 pub type LaunchOutputs = Arc<TempDir>;
@@ -116,11 +119,10 @@ impl OutputChecker {
                 continue;
             };
             let cause = match mismatch {
-                Ok(OutputMismatch::Values(_)) if self.repeats_left > 0 => {
+                Ok(OutputMismatch::Values { .. }) if self.repeats_left > 0 => {
                     return OutputsReview::RepeatReference(*reference_side);
                 }
-                Ok(OutputMismatch::Values(words)) => words + advice(file),
-                Ok(OutputMismatch::Layout(words)) => words,
+                Ok(mismatch) => in_words(&mismatch, file, *reference_side),
                 Err(error) => format!("{error:#}"),
             };
             let (at_seed, place) = (self.at_seed(), place(file));
@@ -139,12 +141,28 @@ fn place(file: &str) -> String {
     }
 }
 
-fn advice(file: &str) -> &'static str {
-    match file {
-        call::SAMPLES_FILE => ". If that is close enough, set the recipe's `tolerance`",
-        _ if bench_read::arrays::holds_arrays(file) => {
-            ". If that is close enough, give this output a `relative` and an `absolute` tolerance"
+fn in_words(mismatch: &OutputMismatch, file: &str, reference_side: SideId) -> String {
+    let is_a_call = file == call::SAMPLES_FILE;
+    match mismatch {
+        OutputMismatch::Unpaired { name, is_extra } if is_a_call => {
+            let Some((argument, _)) = name.split_once(CHANGED_IN_PLACE) else {
+                return mismatch.to_string();
+            };
+            let argument = text::sanitise_line(argument);
+            match is_extra {
+                true => format!("it overwrites `{argument}`, and {reference_side} does not"),
+                false => format!("{reference_side} changes `{argument}` in place, and it does not"),
+            }
         }
-        _ => "",
+        OutputMismatch::Values {
+            may_be_rounding: true,
+            ..
+        } => match is_a_call {
+            true => format!("{mismatch}. If that is close enough, set the recipe's `tolerance`"),
+            false => format!(
+                "{mismatch}. If that is close enough, give this output a `relative` and an `absolute` tolerance"
+            ),
+        },
+        _ => mismatch.to_string(),
     }
 }

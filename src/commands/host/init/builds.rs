@@ -3,13 +3,11 @@
 
 use super::environment::{self, EnvironmentLauncher};
 use bench_core::{regex, text};
-use bench_host::build::DEFAULT_BUILD_COMMANDS;
+use bench_host::build::{DEFAULT_BUILD_COMMANDS, python_build};
 use bench_read::infer::draft_metric::toml_string;
 use bench_read::recipe::template;
-use bench_runner::bundle::python;
 use bench_runner::isolation::likeness;
 use std::collections::BTreeMap;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -246,54 +244,15 @@ fn cmake_target(program: &Path, root: &Path) -> Option<DraftBuild> {
 }
 
 fn python_builds(command: &[String], root: &Path) -> Vec<DraftBuild> {
-    // The last three generate a version module that the package imports, so it must be installed even
-    // if it has nothing to compile.
-    let needs_installing = regex!(
-        r"ext[-_]modules|scikit[-_]build|skbuild|maturin|mesonpy|setuptools-rust|rust_extensions|setuptools[-_]scm|hatch-vcs"
-    );
-    let read = |file| std::fs::read(root.join(file)).map(|bytes| text::decode(&bytes));
-    let [project, setup] = ["pyproject.toml", "setup.py"].map(|it| read(it).unwrap_or_default());
-    if !needs_installing.is_match(&project) && !needs_installing.is_match(&setup) {
-        // Sources that the user has not compiled, such as samples, cannot be needed by their command.
-        let is_pure = python::is_a_project(root) && !has_compiled_code(root);
-        return Vec::from_iter(is_pure.then(|| DraftBuild::new("", root)));
-    }
-    if environment::is_uv_run(command) {
+    let read = |file: &str| Some(text::decode(&std::fs::read(root.join(file)).ok()?));
+    let commands = python_build::commands(read, Some(root));
+    if environment::is_uv_run(command) && commands.iter().any(|it| !it.is_empty()) {
         return vec![DraftBuild::new(environment::uv_sync(command), root)];
     }
-    let has_uv = || Command::new("uv").arg("--version").output().is_ok();
-    let pip = match root.join("uv.lock").exists() && has_uv() {
-        true => "uv pip",
-        false => "pip",
-    };
-    let mut options = ["", " --no-build-isolation"];
-    // An extension of PyTorch has to be compiled against the very PyTorch that it will run with.
-    if regex!(r"(?m)^\s*(?:import|from) torch\b").is_match(&setup) {
-        options.reverse();
-    }
-    options
-        .map(|it| DraftBuild::new(format!("{pip} install --no-deps{it} -e ."), root))
-        .into()
-}
-
-/// Returns whether the checkout holds a compiled program or library. In a Python project without
-/// any, a Makefile is assumed to be for tests and linters rather than for building.
-fn has_compiled_code(root: &Path) -> bool {
-    let is_of_a_tool = |path: &Path| {
-        path.join("pyvenv.cfg").exists() || [".pixi", ".git"].iter().any(|it| path.ends_with(it))
-    };
-    let entries = walkdir::WalkDir::new(root).into_iter();
-    let mut entries = entries
-        .filter_entry(|it| !is_of_a_tool(it.path()))
-        .flatten();
-    entries.any(|entry| {
-        let is_executable = entry
-            .metadata()
-            .is_ok_and(|it| it.is_file() && it.mode() & 0o111 != 0);
-        regex!(r"\.(?:so|dylib|a|o|ptx|cubin|fatbin|hsaco|spv)$")
-            .is_match(&entry.file_name().to_string_lossy())
-            || (is_executable && likeness::is_native_code(entry.path()))
-    })
+    commands
+        .into_iter()
+        .map(|it| DraftBuild::new(it, root))
+        .collect()
 }
 
 #[cfg(test)]

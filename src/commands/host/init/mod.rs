@@ -3,7 +3,7 @@
 //! speeds and times. The recipe is tested on that output, and then proved in a clean copy of the tree.
 
 mod benchmark_files;
-pub(super) mod builds;
+mod builds;
 mod checkout;
 mod choice;
 mod command_secrets;

@@ -1,12 +1,13 @@
 //! Works out how each side is built: its command, with the recipe's variables filled in. It also
 //! describes the sides in the bundle's manifest, with the arguments that would build them again.
 
+use crate::build::python_build;
 use crate::build::request::{BuildRequest, VarsKeptInBundle};
 use crate::source::{GitSource, RepoPreference, WORKING_TREE};
 use anyhow::Result;
 use bench_core::model::{BundleManifest, PerSide, Secret, Side, SideId, UserText, secret};
-use bench_core::refuse;
 use bench_core::store::attempts;
+use bench_core::{refuse, text};
 use bench_read::readers::Workload;
 use bench_read::recipe::template::{self, TemplateFiller};
 use git2::Oid;
@@ -126,6 +127,17 @@ impl SideBuildPlanner<'_> {
         let from_recipe = recipe.build_command(id, side).map(UserText::new);
         if let Some(template) = request.build_command.clone().or(from_recipe) {
             return Ok((!template.expose().trim().is_empty()).then_some(template));
+        }
+        if recipe.run.call.is_some() {
+            let read = |file: &str| {
+                let path = Path::new(&recipe.build.folder).join(file);
+                Some(text::decode(
+                    &self.source.read_file(commit, path.to_str()?).ok()??,
+                ))
+            };
+            if let Some(build) = python_build::commands(read, self.source.checkout()).first() {
+                return Ok((!build.is_empty()).then(|| UserText::public(build)));
+            }
         }
         for (file, build) in DEFAULT_BUILD_COMMANDS {
             let path = Path::new(&recipe.build.folder).join(file);

@@ -22,6 +22,7 @@ use checkout_git::{CheckoutGit, Conversion};
 use disk_state::{DiskFile, DiskState};
 use git2::{ObjectType, Oid, Repository};
 use std::collections::HashMap;
+use std::ffi::OsStr;
 use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -150,11 +151,18 @@ impl GitSource {
 
 /// Removes what CMake has generated from the `untracked` files of `checkout`. Its cache names the
 /// checkout, so CMake would refuse to build a copy. A folder that also holds sources loses only the cache.
-fn leave_out_build_folders(untracked: &mut Vec<PathBuf>, checkout: &Path) {
+fn leave_out_build_folders(untracked: &mut Vec<PathBuf>, checkout: &Path, index: &git2::Index) {
     let caches = untracked.iter().filter(|it| it.ends_with("CMakeCache.txt"));
     let generated = Vec::from_iter(caches.flat_map(|cache| {
         let folder = cache.with_file_name("");
-        match checkout.join(&folder).join("CMakeLists.txt").exists() || folder == Path::new("") {
+        let holds_tracked_sources = index.iter().any(|entry| {
+            let inside = Path::new(OsStr::from_bytes(&entry.path)).strip_prefix(&folder);
+            inside.is_ok_and(|it| !it.as_os_str().as_bytes().starts_with(b"."))
+        });
+        match holds_tracked_sources
+            || checkout.join(&folder).join("CMakeLists.txt").exists()
+            || folder == Path::new("")
+        {
             true => vec![cache.clone(), folder.join("CMakeFiles")],
             false => vec![folder],
         }
@@ -207,7 +215,7 @@ impl SnapshotWriter<'_> {
     fn untracked_files(&self, git: &CheckoutGit, folder_in_root: &Path) -> Result<Vec<PathBuf>> {
         let mut untracked = git.untracked_files()?;
         untracked.retain(|path| !(self.is_excluded)(&folder_in_root.join(path)));
-        leave_out_build_folders(&mut untracked, &self.root.join(folder_in_root));
+        leave_out_build_folders(&mut untracked, &self.root.join(folder_in_root), &git.index);
         for path in untracked.extract_if(.., |path| path.as_os_str().as_bytes().ends_with(b"/")) {
             tracing::warn!(
                 "{} is a repository that is no submodule, and takes no part",

@@ -14,8 +14,9 @@ const ROWS_PER_STRAY: usize = 5;
 const MAX_STRAY: f64 = 0.25;
 /// This many forked launches show their scatter well enough to ask for a plain one.
 const ENOUGH_FORKED: usize = 5;
-/// The first plain launch was watched, and may have been compiling, so it gets a second chance.
-const MAX_PLAIN: usize = 2;
+/// The first plain launch was watched, and may have been compiling. A second one lies beyond the scatter
+/// of five forked ones one time in 25, and giving up forking costs far more than a third.
+const MAX_PLAIN: usize = 3;
 
 /// The logarithms of one launch's values, by the metric's name.
 #[derive(Default)]
@@ -130,9 +131,10 @@ mod tests {
         assert_eq!(verdict(&[112.0], &steady[..2], true), NeedAPlainLaunch);
         assert_eq!(verdict(&[], &steady, false), NeedAPlainLaunch);
         assert_eq!(verdict(&[112.0, 101.0], &steady, false), Agree);
-        assert_eq!(verdict(&[112.0, 112.0], &steady, false), Differ);
+        assert_eq!(verdict(&[112.0; 2], &steady, false), NeedAPlainLaunch);
+        assert_eq!(verdict(&[112.0; 3], &steady, false), Differ);
         assert_eq!(verdict(&[112.0], &noisy, false), Agree);
-        assert_eq!(verdict(&[200.0, 200.0], &noisy, false), Differ);
+        assert_eq!(verdict(&[200.0; 3], &noisy, false), Differ);
     }
 
     #[test]
