@@ -42,10 +42,23 @@ fn start_up_stays_out_of_the_top_rows_and_the_timeline() {
 }
 
 #[test]
-fn sides_that_make_different_numbers_of_calls_are_compared_call_by_call() {
-    let side = |turns| format!("cuda init {}", "k:9000 small:100:2 sync:1 ".repeat(turns));
+fn more_calls_of_the_same_kernel_are_named_as_the_change() {
+    let side = |turns| format!("cuda init {}", "k:9000 sync:1 ".repeat(turns));
+    explain(&side(10), &side(30))
+        .1
+        .says("`k` is called 30 times in place of 10, which is 100% of all changes")
+        .says("timeline in one run of the program");
+}
+
+#[test]
+fn a_loop_that_runs_for_a_set_time_is_compared_call_by_call() {
+    let side = |turns: usize| {
+        let turn = format!("k:{} small:100:2 sync:{} ", 90_000 / turns, 200 / turns);
+        format!("cuda init {}", turn.repeat(turns))
+    };
     let ran = explain(&side(10), &side(20))
         .1
+        .never_says("times in place of")
         .says("timeline for each call of `k`");
     let row = ran
         .stdout

@@ -74,16 +74,21 @@ impl BenchConnection {
         let setting = |name| std::env::var(name).unwrap_or_default();
         let address = SocketAddr::from_abstract_name(setting("PROBE_ADDRESS")).ok()?;
         let stream = UnixStream::connect_addr(&address).ok()?;
+        let pause_point = match setting("PROBE_HOLD").as_str() {
+            "start" => PausePoint::AtGpuInit,
+            "work" => PausePoint::AtFirstGpuWork,
+            "turns" => PausePoint::AtEachGpuUse,
+            _ => PausePoint::Never,
+        };
+        BenchConnection::over(stream, setting("PROBE_TRACES") == "true", pause_point)
+    }
+
+    fn over(stream: UnixStream, traces_kernels: bool, pause_point: PausePoint) -> Option<Self> {
         stream.set_read_timeout(Some(SEND_INTERVAL)).ok()?;
         let connection = BenchConnection {
             process_id: std::process::id(),
-            traces_kernels: setting("PROBE_TRACES") == "true",
-            pause_point: match setting("PROBE_HOLD").as_str() {
-                "start" => PausePoint::AtGpuInit,
-                "work" => PausePoint::AtFirstGpuWork,
-                "turns" => PausePoint::AtEachGpuUse,
-                _ => PausePoint::Never,
-            },
+            traces_kernels,
+            pause_point,
             read_half: Mutex::new(stream.try_clone().ok()?),
             write_half: Mutex::new(stream),
             totals: Mutex::default(),
@@ -111,9 +116,8 @@ impl BenchConnection {
 
     /// Waits briefly for a one-letter command from bench, and records it. Returns false once bench
     /// is gone.
-    fn poll_command(&self) -> bool {
+    fn poll_command(&self, mut stream: MutexGuard<UnixStream>) -> bool {
         let mut command = [0];
-        let mut stream = locked(&self.read_half);
         match stream.read(&mut command) {
             Ok(1) if command == [RELEASE] => self.is_pause_over.store(true, SeqCst),
             Ok(1) => self.flush_requested.store(command == [FLUSH], SeqCst),
@@ -132,8 +136,12 @@ impl BenchConnection {
         }
         self.send("waiting");
         while !self.is_pause_over.load(SeqCst) {
-            if !self.poll_command() {
-                system::_exit(1);
+            // The sender thread takes the lock again as soon as it has let go of it, so a thread that
+            // waited for the lock might not get it for a minute. That thread reads the release too.
+            match self.read_half.try_lock().map(|it| self.poll_command(it)) {
+                Ok(true) => {}
+                Ok(false) => system::_exit(1),
+                Err(_) => std::thread::sleep(Duration::from_millis(1)),
             }
         }
     }
@@ -152,7 +160,7 @@ impl BenchConnection {
         }
         system::atexit(at_exit);
         let spawned = system::spawn_with_signals_blocked(move || {
-            while self.poll_command() {
+            while self.poll_command(locked(&self.read_half)) {
                 if self.flush_requested.swap(false, SeqCst) {
                     self.flush();
                 } else {
@@ -187,5 +195,29 @@ extern "C" fn at_exit() {
         .filter(|connection| connection.process_id == std::process::id())
     {
         connection.flush();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pause_ends_while_another_thread_keeps_reading() {
+        let (ours, mut theirs) = UnixStream::pair().unwrap();
+        let connection = BenchConnection::over(ours, true, PausePoint::AtFirstGpuWork).unwrap();
+        let connection = &*Box::leak(Box::new(connection));
+        let _reading = locked(&connection.read_half);
+        let (ended, has_ended) = std::sync::mpsc::channel();
+        std::thread::spawn(move || {
+            connection.pause_at(PausePoint::AtFirstGpuWork);
+            ended.send(())
+        });
+        theirs
+            .read_exact(&mut [0; "hello\nwaiting\n".len()])
+            .unwrap();
+        std::thread::sleep(Duration::from_millis(20));
+        connection.is_pause_over.store(true, SeqCst);
+        has_ended.recv_timeout(Duration::from_secs(30)).unwrap();
     }
 }

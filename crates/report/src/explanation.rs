@@ -62,26 +62,34 @@ fn summary_of_kernels(view: &RecordView) -> Vec<String> {
 }
 
 fn summary_of_side(view: &RecordView, table: &KernelTableView, rows: &[KernelRow]) -> Vec<String> {
+    let side = rows[0].side;
+    let timeline = (view.record.assessment.timelines.iter()).find(|it| it.side == side);
+    let has_fixed_counts = timeline.is_some_and(|it| it.for_each_call_of.is_none());
     // A loop that runs for a set time turns more often on the faster side. The heaviest kernel that
     // both sides run tells how much more often.
-    let turns = KernelRow::heaviest_shared(rows).map_or(1.0, |(a, b)| b.calls / a.calls);
+    let heaviest = KernelRow::heaviest_shared(rows).filter(|_| !has_fixed_counts);
+    let turns = heaviest.map_or(1.0, |(a, b)| b.calls / a.calls);
     let total = |it: Option<KernelSummary>| it.map_or(0.0, |it| it.seconds * it.calls);
     let effect = |row: &KernelRow| total(row.b) / turns - total(row.a);
 
     let margin_pct = view.plan.margin_pct;
-    let changed = rows
-        .iter()
-        .filter(|it| !it.is_start_up && it.exceeds_margin(margin_pct));
-    let (paired, alone): (Vec<_>, Vec<_>) = changed.partition(|it| it.delta_pct.is_some());
+    let calls = |row: &KernelRow| {
+        let [a, b] = [row.a?, row.b?].map(|it| it.calls.round());
+        (has_fixed_counts && 100.0 * (b / a - 1.0).abs() > margin_pct).then_some([a, b])
+    };
+    let steady = rows.iter().filter(|it| !it.is_start_up);
+    let (paired, alone): (Vec<_>, Vec<_>) = steady.partition(|it| it.a.and(it.b).is_some());
     let replaced: f64 = alone.iter().map(|it| effect(it)).sum();
     let all = paired.iter().map(|it| effect(it).abs()).sum::<f64>() + replaced.abs();
     let share = |effect: f64| effect.abs() / all.max(f64::MIN_POSITIVE);
 
-    let mut sentences = Vec::from_iter(paired.iter().map(|row| {
+    let mut sentences = Vec::from_iter(paired.iter().filter_map(|row| {
         let share = share(effect(row));
-        (share, on_one_kernel(view, table, row, share))
+        let sentence = on_one_kernel(view, table, row, calls(row), share)?;
+        Some((share, sentence))
     }));
-    sentences.retain(|(share, _)| *share >= MIN_SUMMARY_SHARE);
+    let largest = sentences.iter().fold(0.0, |most, it| it.0.max(most));
+    sentences.retain(|(share, _)| *share >= MIN_SUMMARY_SHARE.min(largest));
     // Kernels that replace each other are worth a sentence even if their times cancel out.
     let is_heavy = |it: &&KernelRow| it.share_pct() >= 100.0 * MIN_SUMMARY_SHARE;
     if share(replaced) >= MIN_SUMMARY_SHARE || alone.iter().any(is_heavy) {
@@ -90,7 +98,6 @@ fn summary_of_side(view: &RecordView, table: &KernelTableView, rows: &[KernelRow
     }
     sentences.sort_by(|one, other| other.0.total_cmp(&one.0));
     let mut sentences = Vec::from_iter(sentences.into_iter().take(MAX_SENTENCES).map(|it| it.1));
-    let side = rows[0].side;
     let start_up = rows
         .iter()
         .filter(|it| it.share_pct() >= MIN_START_UP_SHARE_PCT)
@@ -106,11 +113,10 @@ fn summary_of_side(view: &RecordView, table: &KernelTableView, rows: &[KernelRow
             "No kernel's time is shown to differ by over {margin_pct}% in {side}."
         )),
     }
-    let timeline = (view.record.assessment.timelines.iter()).find(|it| it.side == side);
     match timeline.and_then(|it| crate::timeline::on_waiting(view, it)) {
         Some((0.5.., sentence)) => sentences.insert(0, sentence),
         Some((MIN_SUMMARY_SHARE.., sentence)) => sentences.push(sentence),
-        _ => {}
+        _ => sentences.extend(timeline.and_then(crate::timeline::on_fixed_counts)),
     }
     let mut kernels = rows.iter().filter(|it| !table.is_a_copy(it));
     if kernels.all(|it| it.code == Some(CodeChange::Same)) {
@@ -123,19 +129,26 @@ fn share_in_words(share: f64) -> String {
     format!("{:.0}% of all changes in kernels and copies", 100.0 * share)
 }
 
+/// Returns `None` if neither the kernel's time for one call nor the number of its `calls` has changed.
 fn on_one_kernel(
     view: &RecordView,
     table: &KernelTableView,
     row: &KernelRow,
+    calls: Option<[f64; 2]>,
     share: f64,
-) -> String {
+) -> Option<String> {
     let change = FormattedChange::of_kernel(row.delta_pct.unwrap_or_default(), row.interval);
     let (name, verdict, share) = (table.short_name(row), row.verdict, share_in_words(share));
-    let change = match change.is_a_ratio() {
-        true => change.in_words(verdict),
-        false => format!("{verdict} by {}", change.size()),
-    };
-    let mut sentence = format!("`{name}` is {change} a call, which is {share}.");
+    let on_time = (row.exceeds_margin(view.plan.margin_pct)).then(|| match change.is_a_ratio() {
+        true => format!("{} a call", change.in_words(verdict)),
+        false => format!("{verdict} by {} a call", change.size()),
+    });
+    let on_calls = calls.map(|[a, b]| format!("called {b} times in place of {a}"));
+    let changes = Vec::from_iter(on_time.into_iter().chain(on_calls));
+    if changes.is_empty() {
+        return None;
+    }
+    let mut sentence = format!("`{name}` is {}, which is {share}.", listed(changes));
     match (explanation_of(view, row), row.code) {
         (Some(explanation), _) => {
             let [a, b] = &explanation.facts;
@@ -170,7 +183,11 @@ fn on_one_kernel(
         (None, Some(CodeChange::Same)) => sentence += " Its code is the same.",
         _ => {}
     }
-    sentence
+    let [a, b] = [row.a?, row.b?].map(|it| &table.kernel(it).shape);
+    if a != b {
+        sentence += &format!(" Its shape went from {a} to {b}.");
+    }
+    Some(sentence)
 }
 
 /// Returns two values in one scale, such as `1.390 G` and `1.020 G`.

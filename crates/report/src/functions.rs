@@ -63,28 +63,45 @@ pub fn table(view: &RecordView) -> Option<(String, ReportTable)> {
 }
 
 /// Names for each candidate the function whose time has changed most.
-pub fn summary(view: &RecordView) -> Vec<String> {
-    let sentence = |rows: &[FunctionRow]| {
-        let mut changed = rows.iter().filter(|it| it.has_changed()).peekable();
-        let Some(&row) = changed.peek() else {
-            return format!(
-                "No host function's time is shown to differ in {}.",
-                rows[0].side
-            );
+pub fn summary<'a>(view: &'a RecordView) -> Vec<String> {
+    let sentence = |rows: &'a [FunctionRow]| {
+        let side = rows[0].side;
+        let Some(row) = rows.iter().find(|it| it.has_changed()) else {
+            let sampler = view.measurements.profile.as_ref().map(|it| &*it.sampler);
+            return match sampler {
+                Some("py-spy") => format!(
+                    "No host function's time is shown to differ in {side}, with imports left out."
+                ),
+                _ => format!("No host function's time is shown to differ in {side}."),
+            };
         };
-        let all: f64 = changed.map(|it| it.change_in_seconds().abs()).sum();
-        let seconds = row.change_in_seconds().abs();
-        let time = DisplayScale::fitting(seconds, "s").show(seconds);
-        let what = match row.verdict {
-            KernelVerdict::Added => format!("is new, and takes {time}"),
-            KernelVerdict::Removed => format!("is gone, and took {time}"),
-            _ if row.change_in_seconds() > 0.0 => format!("takes {time} more"),
-            _ => format!("takes {time} less"),
+        let all: f64 = rows.iter().map(|it| it.change_in_seconds().abs()).sum();
+        let seconds = |row: &FunctionRow| row.change_in_seconds().abs();
+        let time = |row| DisplayScale::fitting(seconds(row), "s").show(seconds(row));
+        let what = |row: &'a FunctionRow| match row.verdict {
+            KernelVerdict::Added => format!("is seen only in {side}, and takes {}", time(row)),
+            KernelVerdict::Removed => format!("is seen only in A, and takes {}", time(row)),
+            _ if row.change_in_seconds() > 0.0 => format!("takes {} more", time(row)),
+            _ => format!("takes {} less", time(row)),
         };
-        let (name, share) = (name(view, row), 100.0 * seconds / all);
-        format!(
-            "On the host, `{name}` {what} in a launch, which is {share:.0}% of all changes in its functions."
-        )
+        let mut sentence = format!(
+            "On the host, `{}` {} in a launch, which is {:.0}% of all changes in its functions.",
+            name(view, row),
+            what(row),
+            100.0 * seconds(row) / all
+        );
+        // A function that was renamed or inlined shows as a pair.
+        let is_its_opposite = |other: &&FunctionRow| {
+            use KernelVerdict::{Added, Removed};
+            matches!(
+                (row.verdict, other.verdict),
+                (Added, Removed) | (Removed, Added)
+            )
+        };
+        if let Some(other) = rows.iter().find(is_its_opposite) {
+            sentence += &format!(" `{}` {}.", name(view, other), what(other));
+        }
+        sentence
     };
     by_side(view).map(sentence).collect()
 }

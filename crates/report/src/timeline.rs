@@ -79,7 +79,7 @@ pub fn tables(view: &RecordView) -> Vec<(String, ReportTable)> {
         .collect()
 }
 
-/// Returns the share that waiting for the host has of all clear changes on the timeline, and a sentence
+/// Returns the share that waiting for the host has of all changes on the timeline, and a sentence
 /// on it. Returns `None` if that change is within the margin of the whole timeline.
 pub fn on_waiting(view: &RecordView, timeline: &TimelineComparison) -> Option<(f64, String)> {
     let parts = [timeline.busy, timeline.copying, timeline.waiting];
@@ -88,11 +88,8 @@ pub fn on_waiting(view: &RecordView, timeline: &TimelineComparison) -> Option<(f
     if 100.0 * change_s.abs() <= view.plan.margin_pct * whole_s {
         return None;
     }
-    let share = change_s.abs()
-        / parts
-            .iter()
-            .map(|it| it.clear_change_s().abs())
-            .sum::<f64>();
+    let changes = parts.iter().map(|it| (it.seconds[1] - it.seconds[0]).abs());
+    let share = change_s.abs() / changes.sum::<f64>();
     let mut sentence = format!(
         "In {}, the GPU waits {} {} for the host {}, which is {:.0}% of all changes on its timeline.",
         timeline.side,
@@ -111,4 +108,11 @@ pub fn on_waiting(view: &RecordView, timeline: &TimelineComparison) -> Option<(f
         }
     }
     Some((share, sentence))
+}
+
+/// Says how often the host has waited for the GPU, if that is a fixed count and it has changed.
+pub fn on_fixed_counts(timeline: &TimelineComparison) -> Option<String> {
+    let ([a, b], side) = (timeline.syncs.map(count), timeline.side);
+    (timeline.for_each_call_of.is_none() && a != b)
+        .then(|| format!("In {side}, synchronisations went from {a} to {b}."))
 }

@@ -41,9 +41,7 @@ fn of_side(measurements: &Measurements, rows: &[KernelRow]) -> Option<TimelineCo
         launches.extend(timelines(measurements, side, &left_out.collect(), counted)?);
     }
     launches.sort_by_key(|it| it.launch_index);
-    // A loop that runs for a set time turns more often on the faster side, so its totals say nothing.
-    let is_for_each_call = launches.iter().any(|it| it.calls != launches[0].calls)
-        && launches.iter().all(|it| it.calls > 0);
+    let is_for_each_call = seems_to_run_for_a_set_time(&launches, sides);
     let value = |launch: &LaunchTimeline, of: fn(&TimelineShare) -> f64| match is_for_each_call {
         true => of(&launch.sums) / launch.calls as f64,
         false => of(&launch.sums),
@@ -93,6 +91,23 @@ fn of_side(measurements: &Measurements, rows: &[KernelRow]) -> Option<TimelineCo
         launches: medians(|it| it.launches as f64),
         syncs: medians(|it| it.syncs as f64),
     })
+}
+
+/// A loop that runs for a set time turns more often on the faster side, so its totals say nothing. It
+/// shows in calls that vary among one side's launches, or in totals that differ less between the sides
+/// than the time for one call does.
+fn seems_to_run_for_a_set_time(launches: &[LaunchTimeline], sides: [SideId; 2]) -> bool {
+    let of_side = |side| launches.iter().filter(move |it| it.side == side);
+    let log_ratio = |of: fn(&LaunchTimeline) -> f64| {
+        let [a, b] = sides.map(|side| stats::median(of_side(side).map(of)));
+        (b / a).ln()
+    };
+    let varies =
+        |side| of_side(side).map(|it| it.calls).min() != of_side(side).map(|it| it.calls).max();
+    let total = log_ratio(|it| it.sums.active_s + it.sums.waited_s);
+    let for_one_call = total - log_ratio(|it| it.calls as f64);
+    launches.iter().all(|it| it.calls > 0)
+        && (sides.into_iter().any(varies) || total.abs() < for_one_call.abs())
 }
 
 /// Sums up each traced launch of `side`. Returns `None` if one of them has no whole timeline.
