@@ -31,7 +31,7 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 use support::{RECIPE, TestProject};
 
-const BENCHMARKS: [(&str, fn()); 15] = [
+const BENCHMARKS: [(&str, fn()); 17] = [
     ("runner", runner),
     ("modes", modes),
     ("reading", reading),
