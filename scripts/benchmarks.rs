@@ -1,7 +1,8 @@
 //! Measures the time and memory that bench itself uses, to check that its overhead stays small. It
 //! works only on Linux. Run `scripts/benchmarks [NAME…]` with any of `runner`, `modes`, `reading`,
 //! `harnesses`, `probe`, `scaling`, `reports`, `rebuild`, `export`, `watching`, `forking`,
-//! `forking-bias`, `outputs`, `attempts`, `image`, `places` and `hyperfine`, or with no name to run them all.
+//! `forking-bias`, `explaining`, `outputs`, `attempts`, `image`, `places` and `hyperfine`, or with no
+//! name to run them all.
 
 mod costs;
 #[allow(dead_code)]
@@ -31,7 +32,7 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 use support::{RECIPE, TestProject};
 
-const BENCHMARKS: [(&str, fn()); 17] = [
+const BENCHMARKS: [(&str, fn()); 18] = [
     ("runner", runner),
     ("modes", modes),
     ("reading", reading),
@@ -44,6 +45,7 @@ const BENCHMARKS: [(&str, fn()); 17] = [
     ("watching", costs::watching::watching),
     ("forking", costs::forking::forking),
     ("forking-bias", costs::forking::forking_bias),
+    ("explaining", costs::explaining::explaining),
     ("outputs", costs::attempts::large_outputs),
     ("attempts", costs::attempts::empty_attempts),
     ("image", costs::building::image),

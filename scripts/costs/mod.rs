@@ -4,6 +4,7 @@
 
 pub mod attempts;
 pub mod building;
+pub mod explaining;
 pub mod forking;
 pub mod hyperfine;
 pub mod places;

@@ -8,6 +8,13 @@ const ONE: &str = "echo 'speed: 100.0 H/s'";
 const TWO: &str = "echo 'speed: 200.0 H/s'";
 
 #[test]
+fn a_command_that_starts_with_a_variable_is_told_to_use_env() {
+    let recipe = "run = 'THREADS=1 ./prog'\n[[metric]]\nkind = 'wall'\n";
+    let project = TestProject::with_recipe(recipe, ONE, TWO);
+    (project.compare("").exits(1)).says("put `env` before its variables");
+}
+
+#[test]
 fn a_recipe_with_crlf_a_bom_or_utf16_gives_the_same_result() {
     let project = TestProject::with_two_programs("", ONE, TWO);
     let text = format!("build = '''\ntrue\ntrue\n'''\n{RECIPE}").replace('\n', "\r\n");

@@ -153,10 +153,11 @@ fn spawn(
         None => builder.spawn().map(|child| (child.id(), None)),
     };
     let (id, watch_threads) = spawned.with_context(|| {
-        format!(
-            "cannot start `{name}` in {}; check the command, and that the recipe's build makes it; with no recipe yet, build it first",
-            command.folder.display()
-        )
+        let fix = match bench_core::regex!(r"^\w+=").is_match(name) {
+            true => "no shell runs the command, so put `env` before its variables",
+            false => "check the command, and that the recipe's build makes it; with no recipe yet, build it first",
+        };
+        format!("cannot start `{name}` in {}; {fix}", command.folder.display())
     })?;
     Ok((
         Pid::from_raw(id as i32),
