@@ -176,6 +176,24 @@ fn what_has_no_patch_is_told_so() {
 }
 
 #[test]
+fn a_file_with_a_secret_stays_out_of_the_patch() {
+    let project = project();
+    project.write("repo/.env", "PLAIN=hunter1\n");
+    project.write("repo/login.sh", "export DB_PASSWORD='hunter2'\n");
+    project.write("repo/hub.py", format!("use('hf_{}')", "hunter3".repeat(5)));
+    project.write(
+        "repo/model.py",
+        "run(pad_token=words.eos_token)\nMAX_TOKENS=16\n",
+    );
+    attempt(&project, "secrets", "120.00");
+    project
+        .run("report last --format patch")
+        .says("left out since it may hold a secret: \"login.sh\"")
+        .says("+MAX_TOKENS=16")
+        .never_says("hunter");
+}
+
+#[test]
 fn an_edit_in_a_submodule_is_in_the_patch() {
     let project = project();
     project.git("init -q ../library");

@@ -61,7 +61,7 @@ fn cleaning_spares_records_and_what_is_in_use() {
         .run("clean")
         .says(": 0 B")
         .never_says("would remove");
-    assert_eq!(project.run("list").stdout.lines().count(), 5);
+    assert_eq!(project.run("list --all").stdout.lines().count(), 5);
 }
 
 #[test]

@@ -153,11 +153,11 @@ fn cold_sides_compile_side_by_side_unless_the_recipe_forbids_it() {
     let program = program_logging_phases("work", 100);
     let (project, ran) = compare_with_cold_start("", &program, &program);
     ran.exits(0);
-    assert!(
-        project.read("log").starts_with("(())[][]()[]"),
-        "{}",
-        project.read("log")
-    );
+    // One side may have its turn at the GPU while the other still compiles.
+    let log = project.read("log");
+    assert!(log.starts_with("(()"), "{log}");
+    assert!(log[..8].replace(['(', ')'], "") == "[][]", "{log}");
+    assert!(log[8..].starts_with("()[]"), "{log}");
     let (project, _) = compare_with_cold_start("side_by_side = false", &program, &program);
     assert!(project.read("log").starts_with("()[]()[]"));
 }

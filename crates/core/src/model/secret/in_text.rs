@@ -100,6 +100,18 @@ pub fn find_secrets(text: &str) -> Vec<Secret> {
     values.into_iter().map(Secret::new).collect()
 }
 
+/// Whether the text of a file, or of a diff, has a token of a known shape or sets a secret variable as a
+/// `.env` file does. The rules for commands would take too much source code for a secret.
+pub fn file_holds_a_secret(text: &str) -> bool {
+    let setting = crate::regex!(r"(?m)^[-+ ]?(?:export )?([A-Z][A-Z0-9_]*)=([!-~]+)\r?$");
+    let mut settings = setting.captures_iter(text).map(|it| it.extract().1);
+    !shaped_secrets(text).is_empty()
+        || settings.any(|[name, value]| {
+            let value = value.trim_matches(['"', '\'']);
+            !value.contains(['$', '(', '[']) && super::is_secret(name, value)
+        })
+}
+
 fn hide<'t>(mut text: Cow<'t, str>, find: fn(&str) -> Vec<Range<usize>>) -> Cow<'t, str> {
     for range in find(&text).into_iter().rev() {
         text.to_mut().replace_range(range, HIDDEN);

@@ -4,7 +4,9 @@
 mod in_text;
 mod rule;
 
-pub use in_text::{find_secrets, hide_passwords, redact, redact_certain_secrets};
+pub use in_text::{
+    file_holds_a_secret, find_secrets, hide_passwords, redact, redact_certain_secrets,
+};
 pub use rule::{in_environment, is_secret, names_a_secret};
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};

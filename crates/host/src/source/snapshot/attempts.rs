@@ -5,6 +5,7 @@ use super::{SnapshotStore, commit_working_tree};
 use crate::source::remote::git_command;
 use crate::source::repository::{GitSource, addresses_of_checkout};
 use anyhow::{Context, Result, bail};
+use bench_core::model::secret;
 use bench_core::store::attempts;
 use bench_core::{refuse, text};
 use git2::{Delta, DiffOptions, FileMode, Oid, Patch, Repository};
@@ -68,7 +69,13 @@ impl GitSource {
             if ids.iter().any(is_large) {
                 writeln!(remarks, "left out for its size: {path:?}")?;
             } else if let Some(mut patch) = Patch::from_diff(&diff, index)? {
-                diffs.extend(&*patch.to_buf()?);
+                let changes = patch.to_buf()?;
+                let is_for_secrets = path.file_name().is_some_and(|it| it == ".env");
+                if is_for_secrets || secret::file_holds_a_secret(&text::decode(&changes)) {
+                    writeln!(remarks, "left out since it may hold a secret: {path:?}")?;
+                } else {
+                    diffs.extend(&*changes);
+                }
             }
         }
         Ok(())
