@@ -367,8 +367,7 @@ fn reports() {
             .for_each(|launch| launch.gpu = Some(gpu.clone()));
         project.write(&format!("{launches}.json"), store::to_json(&record));
     }
-    let reports = FORMATS.iter().filter(|it| **it != ReportFormat::PATCH);
-    for format in reports.map(|format| format.name) {
+    for format in FORMATS.iter().map(|format| format.name) {
         let [small, large] = [1000, 10_000].map(|launches| {
             measure_cost(
                 &mut project.bench(&format!("report ../{launches}.json --format {format}")),

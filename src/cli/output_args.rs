@@ -18,7 +18,7 @@ use std::time::Duration;
 pub struct OutputArgs {
     /// How to render the results [default: text, or as --output ends]
     #[arg(long, env = "BENCH_FORMAT", value_parser = values::format())]
-    format: Option<ReportFormat>,
+    format: Option<String>,
     /// Also write the report to this file
     #[arg(short, long, env = "BENCH_OUTPUT", value_name = "FILE")]
     output: Option<PathBuf>,
@@ -79,9 +79,11 @@ impl From<ListArgs> for ListRequest {
 
 impl From<OutputArgs> for OutputOptions {
     fn from(args: OutputArgs) -> OutputOptions {
+        let extension = args.output.as_ref().and_then(|it| it.extension()?.to_str());
         OutputOptions {
             host_reads_log: false,
-            format: args.format,
+            format: args.format.as_deref().and_then(ReportFormat::named),
+            wants_patch: args.format.as_deref().or(extension) == Some(values::PATCH_FORMAT),
             report_file: args.output,
             record_file: args.json,
         }

@@ -4,7 +4,7 @@
 
 use bench_core::model::{UserText, VariableAxis, Vars};
 use bench_core::{folders, refusal, refuse};
-use bench_report::{FORMATS, ReportFormat};
+use bench_report::FORMATS;
 use clap::builder::{BoolishValueParser, PossibleValuesParser, TypedValueParser};
 use std::time::Duration;
 
@@ -84,10 +84,11 @@ pub fn switch_in_env_var(variable: &str) -> anyhow::Result<Option<bool>> {
     folders::env_var(variable).map(parse).transpose()
 }
 
-pub fn format() -> impl TypedValueParser<Value = ReportFormat> {
-    let names = FORMATS.iter().map(|format| format.name);
-    PossibleValuesParser::new(names)
-        .map(|name| ReportFormat::named(&name).expect("clap accepts only the names of formats"))
+/// The value of `--format`, and the extension of `--output`, that asks for a working tree's changes.
+pub const PATCH_FORMAT: &str = "patch";
+
+pub fn format() -> PossibleValuesParser {
+    PossibleValuesParser::new(FORMATS.iter().map(|it| it.name).chain([PATCH_FORMAT]))
 }
 
 /// Accepts one short line, and hides any secret in it.

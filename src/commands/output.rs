@@ -21,6 +21,8 @@ pub struct OutputOptions {
     /// The report's format. If it is `None`, the format follows the extension of `report_file`, and
     /// otherwise is text.
     pub format: Option<ReportFormat>,
+    /// Whether a working tree's patch is wanted in place of a report. Only `bench report` has one.
+    pub wants_patch: bool,
     /// The file to write the report to (`--output`). The text report is then printed as well.
     pub report_file: Option<PathBuf>,
     /// The file to save the JSON record to (`--json`), besides bench's data folder.
@@ -34,7 +36,7 @@ impl OutputOptions {
     /// Checks that the output files can be written, so that a bad path fails before the measuring
     /// rather than after it.
     pub fn check(&self) -> Result<()> {
-        if self.chosen_format() == ReportFormat::PATCH {
+        if self.wants_patch {
             refuse!(
                 "a patch comes from a saved record; run `bench report last --format patch` afterwards"
             );
@@ -176,15 +178,6 @@ impl OutputOptions {
             _ => extension.and_then(ReportFormat::named),
         };
         self.format.or(by_extension).unwrap_or(ReportFormat::TEXT)
-    }
-
-    /// Returns whether a patch is wanted in place of a report, which `check` then allows.
-    pub fn take_patch_format(&mut self) -> bool {
-        let wants_patch = self.chosen_format() == ReportFormat::PATCH;
-        if wants_patch {
-            self.format = Some(ReportFormat::TEXT);
-        }
-        wants_patch
     }
 
     /// Prints or writes a patch as it is, since source files need not be UTF-8.

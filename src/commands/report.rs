@@ -29,7 +29,7 @@ pub fn report(files: &[PathBuf], gate: &GateOverrides, mut output: OutputOptions
             .clone()
             .any(|input| folders::is_same_file(path, input))
     });
-    let wants_patch = output.take_patch_format();
+    let wants_patch = std::mem::take(&mut output.wants_patch);
     output.check()?;
     output.refuse_overwriting(inputs)?;
     let saved = read_all(files)?;

@@ -194,6 +194,22 @@ fn a_file_with_a_secret_stays_out_of_the_patch() {
 }
 
 #[test]
+fn an_attempt_is_measured_again_only_with_the_files_that_its_patch_leaves_out() {
+    let project = project();
+    let edit = format!("{}\nDB_PASSWORD='hunter2'\n", program("120.00"));
+    project.write("repo/prog", edit);
+    project.run("compare --label secret").exits(0);
+    project
+        .run("compare attempt/secret")
+        .exits(0)
+        .says("delta_pct=+20.0");
+    project.git("checkout -q prog");
+    project
+        .run("compare attempt/secret")
+        .fails("its patch leaves out prog");
+}
+
+#[test]
 fn an_edit_in_a_submodule_is_in_the_patch() {
     let project = project();
     project.git("init -q ../library");

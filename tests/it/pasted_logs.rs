@@ -175,8 +175,7 @@ proptest! {
         let start = (at * text.len() as f64) as usize;
         text.splice(start..text.len().min(start + length), junk.chars());
         if let Ok(records) = import::read(&String::from_iter(text), "fuzzed") {
-            let mut reports = FORMATS.iter().filter(|it| **it != ReportFormat::PATCH);
-            prop_assert!(reports.all(|format| !format.render(&records).is_empty()));
+            prop_assert!(FORMATS.iter().all(|format| !format.render(&records).is_empty()));
         }
     }
 }

@@ -14,7 +14,6 @@ pub const FORMATS: &[ReportFormat] = &[
     ReportFormat::new("bencher", bencher::render),
     ReportFormat::new("github-action", github_action::render),
     ReportFormat::new("gobench", gobench::render),
-    ReportFormat::PATCH,
 ];
 
 /// An output format for reports, such as text, HTML or CSV.
@@ -30,8 +29,6 @@ impl ReportFormat {
     pub const TEXT: ReportFormat = ReportFormat::new("text", text::render);
     pub const MARKDOWN: ReportFormat = ReportFormat::new("markdown", markdown::render);
     pub const JSON: ReportFormat = ReportFormat::new("json", json::render);
-    /// A record does not hold its patch, so `bench report` looks that up and renders nothing.
-    pub const PATCH: ReportFormat = ReportFormat::new("patch", |_| String::new());
 
     const fn new(name: &'static str, renderer: fn(&[RecordView]) -> String) -> ReportFormat {
         ReportFormat { name, renderer }

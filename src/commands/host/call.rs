@@ -32,7 +32,7 @@ pub fn request(given: &str) -> Result<CallRequest> {
     })
 }
 
-/// Returns the `--call` of the last of `revisions`, if that is a saved attempt that was made with one.
+/// Returns the call that the last of `revisions` has timed, if that is a saved attempt.
 pub fn of_attempt(revisions: &[String]) -> Option<CallRequest> {
     let name = revisions.last()?.strip_prefix(attempts::PREFIX)?;
     let addresses = addresses_of_checkout(&std::env::current_dir().ok()?);
@@ -43,12 +43,9 @@ pub fn of_attempt(revisions: &[String]) -> Option<CallRequest> {
         .vars
         .iter()
         .filter(|(_, value)| !value.shown().is_empty());
-    plan.program
-        .recipe_origin
-        .starts_with("--call")
-        .then(|| CallRequest {
-            function,
-            default_vars: set.map(|(name, value)| (name, value.clone())).collect(),
-            swept: Vec::new(),
-        })
+    Some(CallRequest {
+        function,
+        default_vars: set.map(|(name, value)| (name, value.clone())).collect(),
+        swept: Vec::new(),
+    })
 }

@@ -102,22 +102,21 @@ impl GitDescribeHistory {
         let head = objects.find_commit(self.head)?;
         let root = head.tree()?;
         // `git show` compares with the parents' trees even if it prints no diff, as for versioneer.
-        let mut folders = Vec::from_iter(head.parents().map(|it| it.tree_id()).chain([root.id()]));
+        let mut folders = Vec::from_iter(head.parents().map(|it| (it.tree_id(), true)));
+        folders.push((root.id(), false));
         let mut seen = BTreeSet::new();
-        while let Some(id) = folders.pop() {
-            // A partial clone may lack those trees.
-            let Some(folder) = seen
-                .insert(id)
-                .then(|| objects.find_tree(id).ok())
-                .flatten()
-            else {
-                continue;
+        while let Some((id, is_a_parents)) = folders.pop() {
+            let folder = match objects.find_tree(id) {
+                _ if !seen.insert(id) => continue,
+                // A partial clone may lack those trees.
+                Err(_) if is_a_parents => continue,
+                found => found?,
             };
             pack.insert_object(id, None)?;
             let inner = folder
                 .iter()
                 .filter(|it| it.kind() == Some(ObjectType::Tree));
-            folders.extend(inner.map(|it| it.id()));
+            folders.extend(inner.map(|it| (it.id(), is_a_parents)));
         }
         for commit in &self.commits {
             pack.insert_object(*commit, None)?;

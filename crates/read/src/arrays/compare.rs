@@ -3,7 +3,7 @@
 
 use super::element::NumberFormat;
 use super::file::{ArrayChunks, ArrayFile, ArrayHeader};
-use super::magnitudes::Magnitudes;
+use super::magnitudes::{Magnitudes, has_a_number_but_zero};
 use crate::recipe::{OutputRule, Tolerance};
 use anyhow::{Result, bail, ensure};
 use bench_core::text;
@@ -123,16 +123,21 @@ impl OutputComparer {
         let mut file = self.open(baseline)?;
         let is_first =
             !file.arrays.is_empty() && !std::mem::replace(&mut self.has_checked_for_zeros, true);
-        let (mut bytes, mut largest) = (0, 0.0);
+        let (mut bytes, mut has_a_number) = (0, false);
         for (name, header) in file.arrays.clone() {
             let is_small = header.bytes <= MAX_SMALL_BYTES;
             // One array that is not all zeros is enough, unless the user has chosen the tolerance.
-            let is_needed = is_first && (largest == 0.0 || self.rule.tolerance.is_some());
+            let is_needed = is_first && (!has_a_number || self.rule.tolerance.is_some());
             if !is_small && !is_needed {
                 continue;
             }
+            bytes += header.bytes;
+            if !is_small && self.rule.tolerance.is_none() {
+                has_a_number = has_a_number_but_zero(&mut file, &name)?;
+                continue;
+            }
             let sizes = Magnitudes::of(&mut file, &name)?;
-            (bytes, largest) = (bytes + header.bytes, sizes.largest.max(largest));
+            has_a_number |= sizes.largest > 0.0;
             let is_a_number = sizes.format != NumberFormat::Opaque;
             ensure!(
                 !(is_first
@@ -151,7 +156,7 @@ impl OutputComparer {
             }
         }
         ensure!(
-            !is_first || largest > 0.0 || (1..=MAX_SMALL_BYTES).contains(&bytes),
+            !is_first || has_a_number || (1..=MAX_SMALL_BYTES).contains(&bytes),
             "it holds no finite number but zero, so a side that computes nothing would pass; give the \
              program other input"
         );
@@ -193,6 +198,9 @@ impl OutputComparer {
             return Ok(Some(difference));
         }
         for (name, header) in files[0].arrays.clone() {
+            if self.is_relatively_near(&mut files, &name)? {
+                continue;
+            }
             let distance = self.distance(&mut files, &name)?;
             if let Some((distance, sizes)) = distance.filter(|it| it.0.beyond_tolerance > 0) {
                 let [a, b] = distance.worst_numbers;
@@ -204,6 +212,29 @@ impl OutputComparer {
             }
         }
         Ok(None)
+    }
+
+    /// Whether the relative tolerance alone covers every number. This takes one quick pass over a large
+    /// array, where `distance` takes two slow ones.
+    fn is_relatively_near(&self, files: &mut [ArrayFile; 2], name: &str) -> Result<bool> {
+        let element = files[0].arrays[name].element.clone();
+        let Some(default) = element.format.default_tolerance() else {
+            return Ok(false);
+        };
+        let relative = self.rule.tolerance.map_or(default, |it| it.relative);
+        let [mut of_a, mut of_b] = [Vec::new(), Vec::new()];
+        for_each_pair_of_chunks(files, name, |[a, b]| {
+            a == b || {
+                element.decode(a, &mut of_a);
+                element.decode(b, &mut of_b);
+                let is_near =
+                    |(a, b): (&f64, &f64)| a.is_finite() & ((a - b).abs() <= relative * a.abs());
+                // Unlike `all`, this has no branch, and so is vectorised.
+                of_a.iter()
+                    .zip(&of_b)
+                    .fold(true, |all, pair| all & is_near(pair))
+            }
+        })
     }
 
     /// Returns `None` if the array is the same in both files, bit for bit.

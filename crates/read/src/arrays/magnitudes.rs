@@ -78,3 +78,16 @@ impl Magnitudes {
         })
     }
 }
+
+/// Whether the array has a finite number other than zero. It reads no further than the first.
+pub fn has_a_number_but_zero(file: &mut ArrayFile, name: &str) -> Result<bool> {
+    let element = file.arrays[name].element.clone();
+    let (mut chunks, mut numbers) = (file.chunks(name)?, Vec::new());
+    while let Some(chunk) = chunks.next_chunk()? {
+        element.decode(chunk, &mut numbers);
+        if numbers.iter().any(|it| it.is_finite() && *it != 0.0) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}

@@ -10,11 +10,14 @@ use bench_core::store::attempts;
 use bench_core::{refuse, text};
 use git2::{Delta, DiffOptions, FileMode, Oid, Patch, Repository};
 use std::io::Write;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 /// A new file beyond this size is taken for data, and is left out of the patch.
 const MAX_NEW_FILE_BYTES: usize = 1 << 20;
 const MAX_EDITED_FILE_BYTES: usize = 32 << 20;
+/// This ends the remarks at the top of a patch.
+const FIRST_DIFF: &[u8] = b"\n\ndiff --git ";
 
 impl GitSource {
     /// Saves the changes of the snapshot `commit` against its parent.
@@ -66,13 +69,14 @@ impl GitSource {
                 _ => MAX_EDITED_FILE_BYTES,
             };
             let is_large = |id: &Oid| database.read_header(*id).is_ok_and(|it| it.0 > limit);
+            let quoted = serde_json::Value::from(path.to_string_lossy());
             if ids.iter().any(is_large) {
-                writeln!(remarks, "left out for its size: {path:?}")?;
+                writeln!(remarks, "left out for its size: {quoted}")?;
             } else if let Some(mut patch) = Patch::from_diff(&diff, index)? {
                 let changes = patch.to_buf()?;
                 let is_for_secrets = path.file_name().is_some_and(|it| it == ".env");
                 if is_for_secrets || secret::file_holds_a_secret(&text::decode(&changes)) {
-                    writeln!(remarks, "left out since it may hold a secret: {path:?}")?;
+                    writeln!(remarks, "left out since it may hold a secret: {quoted}")?;
                 } else {
                     diffs.extend(&*changes);
                 }
@@ -83,11 +87,11 @@ impl GitSource {
 
     /// Returns the commit of the candidate that `attempt/NAME` names, if a saved run has that name.
     pub(in crate::source) fn restore_attempt(&mut self, revision: &str) -> Result<Option<Oid>> {
-        let Some((name, root)) = revision.strip_prefix(attempts::PREFIX).zip(self.checkout())
-        else {
+        let root = self.checkout().map(Path::to_owned);
+        let Some((name, root)) = revision.strip_prefix(attempts::PREFIX).zip(root) else {
             return Ok(None);
         };
-        let Some((_, record)) = attempts::find(name, &addresses_of_checkout(root)) else {
+        let Some((_, record)) = attempts::find(name, &addresses_of_checkout(&root)) else {
             return Ok(None);
         };
         let [_, candidate] = &record.plan().sides.raw[..] else {
@@ -96,14 +100,15 @@ impl GitSource {
         let Some(patch) = attempts::patch_of(&candidate.commit) else {
             return self.resolve(&candidate.commit).map(Some);
         };
-        let start = memchr::memmem::find(&patch, b"\n\ndiff --git ").unwrap_or(patch.len());
+        let start = memchr::memmem::find(&patch, FIRST_DIFF).unwrap_or(patch.len());
         let remarks = text::decode(&patch[..start]);
         let mut remarks = remarks.trim_end().lines();
         let base = remarks
             .next()
             .and_then(|it| it.strip_prefix(attempts::BASE_LINE));
         let base = self.resolve(base.context("the saved patch is damaged")?)?;
-        remarks.for_each(|it| tracing::warn!("`{revision}` lacks a file that was {it}"));
+        let left_out = remarks.filter_map(|it| serde_json::from_str(it.split_once(": ")?.1).ok());
+        let left_out: Vec<String> = left_out.collect();
 
         let objects = self.all_objects()?;
         let store = Repository::open(
@@ -112,20 +117,36 @@ impl GitSource {
                 .path(),
         )?;
         let base = objects.find_commit(base)?;
-        let Some(tree) = apply(&store, &objects, base.id(), &patch)? else {
+        let Some(tree) = apply(&store, &objects, base.id(), &patch, (&root, &left_out))? else {
             bail!(
                 "`{revision}` cannot be rebuilt, as when it edits a submodule; check out {:.12}, run \
                  `bench report {revision} --format patch | git apply`, and compare the working tree",
                 base.id()
             );
         };
-        commit_working_tree(&store, tree, &base).map(Some)
+        let commit = commit_working_tree(&store, tree, &base)?;
+        if !left_out.is_empty() && commit.to_string() != candidate.commit {
+            bail!(
+                "`{revision}` cannot be rebuilt, because its patch leaves out {}, and your working copy \
+                 is no longer as it was then; put that back, or apply `bench report {revision} --format \
+                 patch` and compare the working tree",
+                text::sanitise_line(&left_out.join(", "))
+            );
+        }
+        Ok(Some(commit))
     }
 }
 
 /// Returns the tree that `patch` makes of `base`, unless it does not apply. New objects go to `store`.
+/// The files that are `left_out` of the patch are taken from the checkout at `root`.
 /// git2's own parser fails on some patches that it has written, as for an empty file.
-fn apply(store: &Repository, objects: &Repository, base: Oid, patch: &[u8]) -> Result<Option<Oid>> {
+fn apply(
+    store: &Repository,
+    objects: &Repository,
+    base: Oid,
+    patch: &[u8],
+    (root, left_out): (&Path, &[String]),
+) -> Result<Option<Oid>> {
     let scratch = tempfile::tempdir_in(store.path())?;
     let file = scratch.path().join("patch");
     std::fs::write(&file, patch)?;
@@ -147,8 +168,28 @@ fn apply(store: &Repository, objects: &Repository, base: Oid, patch: &[u8]) -> R
                 .then(|| text::decode(&output.stdout)),
         )
     };
+    let has_diffs = memchr::memmem::find(patch, FIRST_DIFF).is_some();
     let has_applied = git(&["read-tree", &base.to_string()])?.is_some()
-        && git(&["apply", "--cached", "--whitespace=nowarn", "patch"])?.is_some();
+        && (!has_diffs || git(&["apply", "--cached", "--whitespace=nowarn", "patch"])?.is_some());
+    for path in left_out {
+        let file = root.join(path);
+        let (mode, id) = match file.metadata() {
+            Ok(it) if it.mode() & 0o100 != 0 => ("100755", store.blob_path(&file)?),
+            Ok(_) => ("100644", store.blob_path(&file)?),
+            Err(_) => {
+                git(&["rm", "--cached", "--force", "--", path])?;
+                continue;
+            }
+        };
+        git(&[
+            "update-index",
+            "--add",
+            "--cacheinfo",
+            mode,
+            &id.to_string(),
+            path,
+        ])?;
+    }
     let tree = git(&["write-tree"])?.filter(|_| has_applied);
     Ok(tree.and_then(|it| it.trim().parse().ok()))
 }
