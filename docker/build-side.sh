@@ -19,6 +19,10 @@ unset "BENCH_RENEW_$side"
 
 export CARGO_HOME="${CARGO_HOME:-$HOME/.cargo}" RUSTUP_HOME="${RUSTUP_HOME:-$HOME/.rustup}"
 export CARGO_INSTALL_ROOT="$1/home/.local" PATH="$1/home/.local/bin:$PATH"
+if [ -d requirements ]; then
+    SIDE_IN_IMAGE=1 PIP_NO_CACHE_DIR=1 UV_NO_CACHE=1 "$runner" install-packages "$1"
+    export PATH="$1/packages/bin:$PATH" PYTHONPATH="$1/python${PYTHONPATH:+:$PYTHONPATH}" SIDE_PHASE=build
+fi
 # Only the side's folder is copied into the final image, so pip must install there.
 if [ -f make_venv.py ] && command -v python3 >/dev/null; then
     python3 make_venv.py "$1/venv" >/dev/null

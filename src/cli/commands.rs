@@ -58,6 +58,9 @@ pub enum CliCommand {
         script: PathBuf,
         notes: PathBuf,
     },
+    // Installs a side's Python packages in its stage of an image.
+    #[command(hide = true)]
+    InstallPackages { side: PathBuf },
     // Judges the watched builds of an image's sides.
     #[command(hide = true)]
     ReviewBuilds { root: PathBuf },

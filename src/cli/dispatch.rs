@@ -8,7 +8,7 @@ use bench_core::{exit, refuse, store, text};
 use bench_runner::interrupt::Interrupt;
 use bench_runner::launch::gpu;
 use bench_runner::launch::process::suspension;
-use bench_runner::{cleanup, console, image_build};
+use bench_runner::{cleanup, console, image_build, packages};
 use clap::CommandFactory;
 use std::os::unix::process::CommandExt;
 
@@ -59,6 +59,9 @@ pub async fn dispatch(command: CliCommand) -> Result<u8> {
             script,
             notes,
         } => return image_build::watch_build(&side, &script, &notes),
+        CliCommand::InstallPackages { side } => {
+            packages::install_in_image(&side, &Interrupt::from_signals()?).await?
+        }
         CliCommand::ReviewBuilds { root } => image_build::review_builds(&root)?,
         CliCommand::CheckGpu { kind } => return Ok(gpu::check::check_for_parent(kind)),
     }

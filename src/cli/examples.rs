@@ -17,9 +17,15 @@ fn examples_for(command: &str) -> &'static [&'static str] {
             "main pr/57 --kernels",
             "main . --fail-if-slower 2",
             "--call speed.py:case --require-faster 1",
+            "--with triton==3.5.1 --with triton==3.6.0 --explain",
+            "--command './old input' --command './new input'",
             "main pr/57 --on slurm:gpu --on ssh://box",
         ],
-        "bisect" => &["v1.0", "v1.0 main --metric sort --into-merges"],
+        "bisect" => &[
+            "v1.0",
+            "v1.0 main --metric sort --into-merges",
+            "--package triton 3.2.0 3.6.0",
+        ],
         "history" => &["v1.0 main --points 20 -o history.html"],
         "prepare" => &["main pr/57 --workdir bundle"],
         "build" => &["main pr/57", "--bundle bundle --tag mine:1"],
@@ -46,7 +52,10 @@ fn examples_for(command: &str) -> &'static [&'static str] {
 }
 
 /// The options that `-h` shows of a command that has many.
-const EVERYDAY_OPTIONS: [&str; 11] = [
+const EVERYDAY_OPTIONS: [&str; 14] = [
+    "with",
+    "command",
+    "package",
     "precision",
     "max-time",
     "fail-if-slower",

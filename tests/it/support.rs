@@ -174,6 +174,8 @@ impl TestProject {
         command
             .env("VAST_URL", "http://127.0.0.1:9")
             .env("BENCH_NETWORK", "none")
+            .env("PIP_INDEX_URL", "http://127.0.0.1:9")
+            .env("PIP_RETRIES", "0")
             .env("GIT_CONFIG_NOSYSTEM", "1");
         for role in ["AUTHOR", "COMMITTER"] {
             command

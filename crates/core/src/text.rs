@@ -80,7 +80,8 @@ pub fn inert_line(line: &str) -> String {
     if !line.contains("BENCH_") {
         return line;
     }
-    let mark = regex!(r"^(\s*)BENCH_|BENCH_(RESULT|RECORD|STEP|KERNEL|FAILED|BISECT|HISTORY)\b");
+    let mark =
+        regex!(r"^(\s*)BENCH_|BENCH_(RESULT|RECORD|STEP|KERNEL|FAILED|BISECT|HISTORY|PACKAGE)\b");
     mark.replace_all(&line, r"${1}BENCH\_${2}").into_owned()
 }
 

@@ -22,6 +22,35 @@ pub fn normalised(name: &str) -> String {
     name.to_ascii_lowercase().replace(['-', '.'], "_")
 }
 
+/// Returns a package's name as indexes spell it: in lower case, and with hyphens.
+pub fn canonical(name: &str) -> String {
+    normalised(name).replace('_', "-")
+}
+
+/// Returns the canonical name of the package that a requirement or a wheel's path names.
+pub fn package_of(requirement: &str) -> Option<String> {
+    let named = regex!(r"^([A-Za-z0-9][\w.-]*)\s*(?:$|[\[(=<>~!@;])");
+    let wheel = regex!(r"(?:^|/)([\w.]+)-[^/]+\.whl$");
+    let found = named
+        .captures(requirement)
+        .filter(|it| !it[1].ends_with(".whl"));
+    Some(canonical(
+        &found.or_else(|| wheel.captures(requirement))?[1],
+    ))
+}
+
+/// Returns the requirements and options in a requirements file, one for each line that it continues
+/// over, and without comments.
+pub fn lines(text: &str) -> Vec<String> {
+    let text = regex!(r"(?m)(?:^|[ \t])#.*$").replace_all(text, "");
+    let text = regex!(r"\\\r?\n").replace_all(&text, " ");
+    let lines = text
+        .split(['\r', '\n'])
+        .map(str::trim)
+        .filter(|it| !it.is_empty());
+    lines.map(String::from).collect()
+}
+
 pub fn parse(text: &str) -> Requirements {
     let text = regex!(r"(?m)(?:^|\s)#.*$").replace_all(text, "");
     let locked = regex!(r#"(?m)^name = "([^"]+)"\r?\nversion = "([^"]+)""#);
@@ -52,7 +81,7 @@ pub fn parse(text: &str) -> Requirements {
 }
 
 /// Returns the numbers at the start of a version, padded so that `1.2` equals `1.2.0`.
-fn release(version: &str) -> [u64; 5] {
+pub fn release(version: &str) -> [u64; 5] {
     let mut numbers = version
         .split(|c: char| !c.is_ascii_digit())
         .map_while(|it| it.parse().ok());
@@ -161,6 +190,26 @@ mod tests {
         ] {
             assert_eq!(conflicting(a, b), ["my_lib"], "{a} against {b}");
         }
+    }
+
+    #[test]
+    fn a_package_is_named_by_its_requirement_or_its_wheel() {
+        for requirement in [
+            "My_Lib",
+            "my.lib[cuda] >= 1",
+            "my-lib @ https://host/other-1-py3-none-any.whl",
+            "dist/my_lib-1.0-py3-none-any.whl",
+            "my_lib-1.0-py3-none-any.whl",
+        ] {
+            assert_eq!(package_of(requirement).unwrap(), "my-lib", "{requirement}");
+        }
+        assert_eq!(package_of("git+https://host/lib"), None);
+    }
+
+    #[test]
+    fn lines_are_joined_and_lose_their_comments() {
+        let text = "# top\r\na==1 \\\r\n --hash=x  # why\r\n\r\nb @ https://h/b#egg=b\n";
+        assert_eq!(lines(text), ["a==1   --hash=x", "b @ https://h/b#egg=b"]);
     }
 
     #[test]

@@ -88,7 +88,7 @@ fn row(
         launch.side.to_string(),
         side.revision.clone(),
         side.commit.clone(),
-        side.variant.to_string(),
+        side.label.clone().unwrap_or(side.variant.to_string()),
         plain_number(launch.start_s),
         plain_number(launch.seconds),
     ];

@@ -65,7 +65,10 @@ pub fn render_search(
 ) -> String {
     let [old, new] = [SideId::A, SideId::B].map(|side| &plan.sides[side]);
     let limit = match plan.spec.schedule {
-        Schedule::Fixed { repeats } => format!("{repeats} launches of each commit in a comparison"),
+        Schedule::Fixed { repeats } => format!(
+            "{repeats} launches of each {} in a comparison",
+            search.noun()
+        ),
         Schedule::Adaptive { .. } => format!("{} of measuring at most", text::duration(max_time)),
     };
     let lines = [
@@ -78,7 +81,7 @@ pub fn render_search(
             format!(
                 "{}, {} later",
                 new.title(),
-                words::search::commits(search.commits)
+                words::search::commits(search, search.commits)
             ),
         ),
         ("workload", description.arguments.clone()),

@@ -80,8 +80,8 @@ pub fn records_as_json(records: &[Record], file: &Path) -> Vec<Value> {
                 "gain_pct": it.comparison.delta_pct * it.metric().better.sign(),
             })
         });
-        let sides =
-            (plan.sides.iter()).map(|it| json!({ "revision": it.revision, "commit": it.commit }));
+        let sides = (plan.sides.iter())
+            .map(|it| json!({ "revision": it.revision, "commit": it.commit, "name": it.name() }));
         json!({
             "kind": "comparison",
             "id": plan.id,

@@ -33,21 +33,27 @@ def share(folders: "list[str]", packages: str) -> None:
             file.writelines(lines)
 
 
-def make_venv(folder: str) -> None:
+def site_folders() -> "set[str]":
+    return {*site.getsitepackages(), site.getusersitepackages()}
+
+
+def make_venv(folder: str) -> str:
+    """Returns the folder into which the venv's packages go."""
     venv.create(folder, symlinks=True)
     version = f"python{sys.version_info[0]}.{sys.version_info[1]}"
     packages = os.path.join(folder, "lib", version, "site-packages")
     os.makedirs(packages, exist_ok=True)
-    sites = {*site.getsitepackages(), site.getusersitepackages()}
-    share([path for path in sys.path if path in sites], packages)
+    share([path for path in sys.path if path in site_folders()], packages)
     for name in ["pip", "pip3", version.replace("python", "pip")]:
         shim = os.path.join(folder, "bin", name)
         with open(shim, "w", encoding="utf-8") as file:
             python = shlex.quote(os.path.join(folder, "bin", "python"))
             file.write(f'#!/bin/sh\nexec {python} -m pip "$@"\n')
         os.chmod(shim, 0o755)
+    return packages
+
+
+if __name__ == "__main__":
+    make_venv(sys.argv[1])
     # bench reads this list, and checks that the build installs nothing into these folders.
-    print(*sites, sep="\n")
-
-
-make_venv(sys.argv[1])
+    print(*site_folders(), sep="\n")

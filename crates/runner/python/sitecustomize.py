@@ -27,6 +27,7 @@ HERE = os.path.dirname(os.path.realpath(__file__))
 SIDE = os.path.dirname(HERE)
 TREE = os.path.join(SIDE, "tree")
 VENV = os.path.join(SIDE, "venv")
+PACKAGES = os.path.join(SIDE, "packages")
 INPUTS = os.path.join(os.path.dirname(SIDE), "inputs")
 CHECKOUT = os.environ.get("SIDE_CHECKOUT", "")
 IS_BUILDING = os.environ.get("SIDE_PHASE") == "build"
@@ -678,28 +679,53 @@ def refuse_a_shared_install():
         )
 
 
-def add_the_sides_venv():
-    # type: () -> None
-    """Shows the side's packages to the user's Python, which a command such as `pytest` starts."""
+def site_folder_in(prefix):
+    # type: (str) -> str
     version = "python{}.{}".format(sys.version_info[0], sys.version_info[1])
-    packages = os.path.join(VENV, "lib", version, "site-packages")
-    if not os.path.isdir(packages) or is_own_environment() or is_isolated():
-        return
-    names = listing(packages)
-    # The side's editable install has a finder module of the same name as the user's, and Python
-    # would not import it while the user's is loaded.
-    stale = {it[:-3] for it in names if it.endswith(".py") and "editable" in it}
-    sys.meta_path[:] = [it for it in sys.meta_path if getattr(it, "__module__", "") not in stale]
-    for module in stale:
-        sys.modules.pop(module, None)
+    return os.path.join(prefix, "lib", version, "site-packages")
+
+
+def add_site_folder(packages, first):
+    # type: (str, int) -> None
+    """Inserts a folder into `sys.path` at the index `first`, with all that its .pth files add."""
     before = list(sys.path)
-    first = next((at for at, entry in enumerate(before) if is_installed(entry)), len(before))
     sys.path.insert(first, packages)
-    for name in names:
+    for name in listing(packages):
         if name.endswith(".pth") and name not in ["0000-shared.pth", "zzzz-shared.pth"]:
             site.addpackage(packages, name, None)
     added = [entry for entry in sys.path if entry not in before]
     sys.path[:] = before[:first] + added + before[first:]
+
+
+def add_the_sides_venv():
+    # type: () -> None
+    """Shows the side's packages to the user's Python, which a command such as `pytest` starts."""
+    packages = site_folder_in(VENV)
+    if not os.path.isdir(packages) or is_own_environment() or is_isolated():
+        return
+    # The side's editable install has a finder module of the same name as the user's, and Python
+    # would not import it while the user's is loaded.
+    stale = {it[:-3] for it in listing(packages) if it.endswith(".py") and "editable" in it}
+    sys.meta_path[:] = [it for it in sys.meta_path if getattr(it, "__module__", "") not in stale]
+    for module in stale:
+        sys.modules.pop(module, None)
+    installed = (at for at, entry in enumerate(sys.path) if is_installed(entry))
+    add_site_folder(packages, next(installed, len(sys.path)))
+
+
+def add_the_sides_packages():
+    # type: () -> None
+    """Puts the packages that bench has installed for this side ahead of all other copies."""
+
+    def may_hold_a_copy(entry):
+        # type: (str) -> bool
+        is_elsewhere = not is_standard(entry) and not is_under(os.path.abspath(entry), SIDE)
+        return is_installed(entry) or (is_elsewhere and os.path.isdir(entry))
+
+    packages = site_folder_in(PACKAGES)
+    if os.path.isdir(packages) and not is_isolated():
+        others = (at for at, entry in enumerate(sys.path) if may_hold_a_copy(entry))
+        add_site_folder(packages, next(others, len(sys.path)))
 
 
 def redirect_the_search_path():
@@ -768,6 +794,7 @@ def start():
             arguments.remove("--user")
         replaced = redirect_the_search_path()
         add_the_sides_venv()
+        add_the_sides_packages()
         sys.meta_path.insert(0, OwnCode(replaced))
     run_the_shadowed_sitecustomize()
 

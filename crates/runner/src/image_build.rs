@@ -53,6 +53,7 @@ pub fn watch_build(side: &Path, script: &Path, notes: &Path) -> Result<u8> {
 
     let uses = FileUses::of_build(&footprint, side).without_intermediate_files(side);
     std::fs::write(notes.join(USES_FILE), serde_json::to_vec(&uses)?)?;
+    crate::software::note_compilers(&uses, side)?;
     if !footprint.is_incomplete && !footprint.has_connected() {
         folders::write_empty_file(&notes.join(SELF_CONTAINED_MARKER))?;
     }

@@ -3,6 +3,7 @@
 //! machine. This crate is what runs inside an image, so it needs neither git nor Docker.
 
 pub mod bundle;
+pub mod cache;
 pub mod cleanup;
 pub mod console;
 pub mod image_build;
@@ -12,9 +13,11 @@ mod kernel_code;
 pub mod launch;
 pub mod lock;
 pub mod measure;
+pub mod packages;
 mod profile;
 pub mod progress;
 pub mod remote;
 pub mod run;
 pub mod saving;
+pub mod software;
 pub mod watch;

@@ -9,12 +9,13 @@ use crate::launch::process::pinning;
 use crate::launch::{gpu, machine};
 use crate::measure::{self, ProcessLauncher};
 use crate::measure::{FirstLaunchReview, LaunchRequest, Launcher};
+use crate::packages::{self, NotInstallable};
 use crate::progress::RunProgressReporter;
 use crate::saving::RecordDestination;
 use anyhow::Result;
 use bench_core::model::{
     CellId, FailedLaunch, FailureReason, FailureScope, Finding, LaunchError, MeasurementUpdate,
-    Measurements, Plan, Record, RunEvent, SideFailure, SideId,
+    Measurements, Plan, Record, RunCompletion, RunEvent, SideFailure, SideId,
 };
 use bench_core::model::{LaunchPurpose, Round, Vars};
 use bench_core::store::journal_log::JournalLogEncoder;
@@ -42,6 +43,10 @@ pub async fn measure_bundle(
     InputsSnapshot::refuse_if_spoilt(&bundle.root)?;
     let inputs = InputsSnapshot::take(&bundle.root);
     let _relocation_guard = relocation::relocate(&bundle.root, plan.sides.keys())?;
+    let _environments = match packages::provide_for_sides(bundle, interrupt).await? {
+        Ok(environments) => environments,
+        Err((side, error)) => return without_packages(plan, side, error),
+    };
 
     plan.identical_to_baseline = contents::candidates_identical_to_baseline(bundle, &plan);
     plan.function_alignment_flag = contents::alignment_flag(bundle).map(String::from);
@@ -94,6 +99,7 @@ pub async fn measure_bundle(
     let code = launcher.examine_code(&measurements).await;
     let updates = updates.chain(code.map(MeasurementUpdate::Code));
     let updates = updates.chain(launcher.take_profile().map(MeasurementUpdate::Profile));
+    let updates = updates.chain(launcher.software().map(MeasurementUpdate::Software));
     for update in updates.chain(spoilt.map(failure_of_changed_input)) {
         measurements.apply(update.clone());
         on_event(&measurements, RunEvent::Updated(&update));
@@ -101,6 +107,22 @@ pub async fn measure_bundle(
     let record = analysis::assess(measurements);
     destination.save(&record, journal.is_some());
     Ok(record)
+}
+
+/// Ends a run in which the packages of `side` cannot be installed. A search gets a record that says so,
+/// since it can do without that side.
+fn without_packages(plan: Plan, side: SideId, error: NotInstallable) -> Result<Record> {
+    if plan.spec.search_goal.is_none() {
+        anyhow::bail!("{side}, {}: {error}", plan.sides[side].title());
+    }
+    let error = LaunchError {
+        quoted: error.quoted,
+        ..LaunchError::failed(error.cause)
+    };
+    let mut measurements = Measurements::new(plan);
+    measurements.apply(failure_of(side, error));
+    measurements.completion = RunCompletion::Finished;
+    Ok(analysis::assess(measurements))
 }
 
 /// Makes the baseline's first launch as a run of `plan` would, and returns what the recipe reads.
@@ -149,8 +171,12 @@ fn failure_of_changed_input(input: &Path) -> MeasurementUpdate {
          first, or list it under `overlay`, which gives each side its own",
         input.display()
     ));
+    failure_of(SideId::A, error)
+}
+
+fn failure_of(side: SideId, error: LaunchError) -> MeasurementUpdate {
     MeasurementUpdate::Failure(SideFailure {
-        side: SideId::A,
+        side,
         scope: FailureScope::Run,
         reason: FailureReason::Launch(FailedLaunch {
             cell: CellId::FIRST,

@@ -41,6 +41,12 @@ pub struct RevisionArgs {
     /// Time the function that this Python function returns, and compare its results; needs no recipe
     #[arg(long, env = "BENCH_CALL", value_name = "FILE:FUNCTION")]
     call: Option<String>,
+    /// A side's Python packages: requirements, files of them, wheels, index options; once for each side
+    #[arg(long = "with", value_name = "REQUIREMENTS", allow_hyphen_values = true)]
+    packages: Vec<String>,
+    /// What a side runs, once for each side; with no recipe, the launch is timed
+    #[arg(long = "command", value_name = "COMMAND", conflicts_with = "call")]
+    commands: Vec<String>,
     /// The shell command that builds a revision [default: the recipe's, else the usual one]
     #[arg(
         long,
@@ -107,7 +113,7 @@ pub struct ImageBuildArgs {
     #[arg(long, env = "BENCH_NETWORK")]
     network: Option<String>,
     /// Bake a bundle that was built elsewhere, in place of revisions
-    #[arg(long, value_name = "DIR", conflicts_with_all = ["revisions", "vary"])]
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["revisions", "vary", "packages", "commands"])]
     pub bundle: Option<PathBuf>,
     /// An untracked file or folder that may leave this machine; may be repeated
     #[arg(long, value_name = "PATH")]
@@ -131,7 +137,7 @@ pub struct PublishArgs {
     #[arg(long, value_name = "TIME")]
     ttl: Option<String>,
     /// An image that is already made, in place of revisions
-    #[arg(long, conflicts_with_all = ["revisions", "vary", "bundle", "tag"])]
+    #[arg(long, conflicts_with_all = ["revisions", "vary", "packages", "commands", "bundle", "tag"])]
     pub image: Option<String>,
     /// Push to ttl.sh, where anyone can read, without asking
     #[arg(short, long)]
@@ -151,10 +157,14 @@ impl RevisionArgs {
             recipe: self.recipe.clone(),
             call: match (&self.call, &self.recipe) {
                 (Some(given), _) => Some(call::request(given)?),
-                (None, None) => call::of_attempt(&self.revisions),
-                (None, Some(_)) => None,
+                (None, None) if self.commands.is_empty() => call::of_attempt(&self.revisions),
+                (None, _) => None,
             },
             build_command: self.build.as_deref().map(UserText::new),
+            packages: self.packages.iter().map(|it| UserText::new(it)).collect(),
+            commands: self.commands.iter().map(|it| UserText::new(it)).collect(),
+            is_measured_here: false,
+            swept: Vec::new(),
             overlays: self.overlay.clone(),
             accept: Vec::new(),
             vary: values::axes("--vary", &self.vary, "BENCH_VARY")?,

@@ -4,6 +4,7 @@
 
 use super::build_args::CompareArgs;
 use crate::commands::OutputOptions;
+use crate::commands::host::releases::ReleaseRange;
 use crate::commands::host::search::{SearchMethod, SearchRequest};
 use anyhow::Result;
 use bench_core::model::GEOMETRIC_MEAN;
@@ -18,6 +19,9 @@ pub struct BisectArgs {
     /// Where a merge made a change, go on among the commits that it brought in
     #[arg(long)]
     into_merges: bool,
+    /// Search this Python package's releases in place of commits; OLD and NEW are then versions
+    #[arg(long, value_name = "NAME", conflicts_with = "into_merges")]
+    package: Option<String>,
     #[command(flatten)]
     search: SearchArgs,
 }
@@ -55,6 +59,8 @@ fn adapt_option_for_search(option: Arg) -> Arg {
     match option.get_id().as_str() {
         "revisions" => option.help("OLD, and NEW unless that is HEAD: branches, tags, commit ids or pr/N"),
         "max_time" => option.help("Stop after measuring for this long in all; builds do not count [default: 1h]"),
+        "packages" => option.help("Python packages, or an index, for every side"),
+        "commands" => option.help("What every side runs; with no recipe, the launch is timed"),
         "margin" => option.help("Changes inside ±PCT are not sought [default: twice the precision]"),
         "schedule" => option.help("adaptive, the default, stops each comparison once it has its answer; --repeats implies fixed"),
         "kernels" => option.help("In a bisection, add a table of the GPU's kernels for each change"),
@@ -65,13 +71,22 @@ fn adapt_option_for_search(option: Arg) -> Arg {
 }
 
 impl BisectArgs {
-    pub fn request(self) -> Result<(SearchRequest, OutputOptions)> {
-        self.search.request(
-            SearchMethod::Bisect {
-                enters_merges: self.into_merges,
+    pub fn request(mut self) -> Result<(SearchRequest, OutputOptions)> {
+        let versions = &mut self.search.compare.revisions.revisions;
+        let releases = (self.package)
+            .map(|it| ReleaseRange::new(&it, std::mem::take(versions)))
+            .transpose()?;
+        let method = SearchMethod::Bisect {
+            enters_merges: self.into_merges,
+        };
+        let (request, output) = self.search.request(method, None)?;
+        Ok((
+            SearchRequest {
+                releases,
+                ..request
             },
-            None,
-        )
+            output,
+        ))
     }
 }
 
@@ -126,6 +141,7 @@ impl SearchArgs {
                 workdir,
                 spec,
                 since,
+                releases: None,
                 metric: self.metric.or(self.geomean.then(|| GEOMETRIC_MEAN.into())),
                 remote: places.into_remote_options()?,
             },

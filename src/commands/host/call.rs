@@ -28,7 +28,6 @@ pub fn request(given: &str) -> Result<CallRequest> {
     Ok(CallRequest {
         function: format!("{file}:{function}"),
         default_vars: Vars::default(),
-        swept: Vec::new(),
     })
 }
 
@@ -46,6 +45,5 @@ pub fn of_attempt(revisions: &[String]) -> Option<CallRequest> {
     Some(CallRequest {
         function,
         default_vars: set.map(|(name, value)| (name, value.clone())).collect(),
-        swept: Vec::new(),
     })
 }

@@ -5,9 +5,9 @@
 use anyhow::Result;
 use bench_core::model::units::DisplayScale;
 use bench_core::{exit, folders};
-use bench_host::build::cache::{self, CACHE_SECTIONS, CacheItem};
 use bench_host::places::{JobName, NamedOnAddress};
 use bench_report::ReportTable;
+use bench_runner::cache::{self, CACHE_SECTIONS, CacheItem};
 use bench_runner::console;
 
 fn format_total_size<'a>(items: impl Iterator<Item = &'a CacheItem>) -> String {

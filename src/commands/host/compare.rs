@@ -6,7 +6,7 @@ use crate::commands::output::OutputOptions;
 use crate::commands::run::{self, RunRole};
 use anyhow::Result;
 use bench_core::model::{BundleManifest, Record, RunSpec};
-use bench_host::build::{self, BuildPlan, BuildRequest, CallRequest, VarsKeptInBundle};
+use bench_host::build::{self, BuildPlan, BuildRequest, VarsKeptInBundle};
 use bench_runner::bundle::Bundle;
 use bench_runner::interrupt::Interrupt;
 use bench_runner::measure;
@@ -61,6 +61,10 @@ pub async fn compare(
     output: &OutputOptions,
     interrupt: &Interrupt,
 ) -> Result<Record> {
+    let request = BuildRequest {
+        is_measured_here: true,
+        ..request
+    };
     let (request, build_plan) =
         plan_and_validate(request, workdir, spec, output, interrupt).await?;
     let assembled = build::assemble(&build_plan, workdir, request.force, interrupt).await?;
@@ -79,12 +83,8 @@ pub(super) async fn plan_and_validate(
     interrupt: &Interrupt,
 ) -> Result<(BuildRequest, BuildPlan)> {
     output.check()?;
-    let swept = Vec::from_iter(spec.sweep.iter().map(|it| it.name.clone()));
     let request = BuildRequest {
-        call: request
-            .call
-            .clone()
-            .map(|call| CallRequest { swept, ..call }),
+        swept: spec.sweep.iter().map(|it| it.name.clone()).collect(),
         vars: spec.vars.clone(),
         accept: spec.accept.clone(),
         kept_vars: VarsKeptInBundle::UsedByBuild,

@@ -10,6 +10,7 @@ pub mod demo;
 pub mod doctor;
 pub mod image;
 pub mod init;
+pub mod releases;
 pub mod remote;
 pub mod rent;
 pub mod search;

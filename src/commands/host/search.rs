@@ -3,6 +3,7 @@
 //! and measures those commits for it, and saves its progress so that it can be resumed.
 
 use super::compare;
+use super::releases::ReleaseRange;
 use super::remote::RemoteOptions;
 use super::search_file::SearchProgressFile;
 use crate::commands::output::OutputOptions;
@@ -42,6 +43,8 @@ pub struct SearchRequest {
     /// The name, or part of the name, of the metric to follow. If it is `None`, the search follows
     /// the one that changed most.
     pub metric: Option<String>,
+    /// The releases to search, in place of commits.
+    pub releases: Option<ReleaseRange>,
     pub remote: RemoteOptions,
 }
 
@@ -75,7 +78,13 @@ pub async fn search(
     request.build.vars = request.spec.vars.clone();
     request.build.accept = request.spec.accept.clone();
     request.build.kept_vars = VarsKeptInBundle::UsedByBuild;
-    let build_plan = compare::plan_build(&request.build, interrupt).await?;
+    request.build.is_measured_here = request.remote.places.is_empty();
+    let ends = request
+        .releases
+        .as_ref()
+        .map(|it| it.request_for_ends(&request.build));
+    let build_plan =
+        compare::plan_build(ends.as_ref().unwrap_or(&request.build), interrupt).await?;
     output.refuse_overwriting(build_plan.files_read())?;
     if build_plan.workload().recipe.has_side_overrides() {
         refuse!(
@@ -83,11 +92,13 @@ pub async fn search(
         );
     }
     let plan = measure::plan(&request.spec, build_plan.manifest(), build_plan.workload())?;
-    let (build_plan, commits) = interrupt
-        .run_blocking_or_abandon(move || {
-            commits_between_ends(&build_plan).map(|it| (build_plan, it))
-        })
-        .await?;
+    let (commits, build_plan) = match &request.releases {
+        Some(range) => (range.list(&build_plan, interrupt).await?, build_plan),
+        None => {
+            let list = move || Ok((commits_between_ends(&build_plan)?, build_plan));
+            interrupt.run_blocking_or_abandon(list).await?
+        }
+    };
     let search = initial_search(&request, &plan, &commits);
     let max_time = request.spec.schedule.max_time().unwrap_or(DEFAULT_MAX_TIME);
     output.info_printer()(&report::header::render_search(
@@ -168,7 +179,7 @@ pub async fn search(
 /// Rejects revisions and options that `bench compare` accepts but a search cannot use.
 fn validate_request(request: &SearchRequest) -> Result<()> {
     let (build, spec) = (&request.build, &request.spec);
-    if build.revisions.len() != 2 {
+    if request.releases.is_none() && build.revisions.len() != 2 {
         refuse!("give two revisions, the older first; or one, to search from there to HEAD");
     }
     if build.revisions.iter().any(|it| it == WORKING_TREE) {
@@ -190,6 +201,16 @@ fn validate_request(request: &SearchRequest) -> Result<()> {
             "--vary (BENCH_VARY)",
             !build.vary.is_empty(),
             "pick one value with --set",
+        ),
+        (
+            "a second --with",
+            build.packages.len() > 1,
+            "to search a package's releases, use --package",
+        ),
+        (
+            "a second --command",
+            build.commands.len() > 1,
+            "give one for all",
         ),
         (
             "--sweep (BENCH_SWEEP)",
@@ -269,9 +290,13 @@ fn initial_search(request: &SearchRequest, plan: &Plan, commits: &[Commit]) -> S
         SearchMethod::Bisect { .. } => (SearchKind::Bisection, "bisect"),
         SearchMethod::History { .. } => (SearchKind::History, "history"),
     };
+    let command = match &request.releases {
+        Some(range) => range.in_command(&plan.command, &request.build),
+        None => plan.command.clone(),
+    };
     let command = format!(
         "{} {}",
-        plan.command.replacen("compare", verb, 1),
+        command.replacen("compare", verb, 1),
         text::shell_words(search_only_options(request))
     );
     Search {
@@ -292,7 +317,10 @@ fn initial_search(request: &SearchRequest, plan: &Plan, commits: &[Commit]) -> S
 /// recipe, options and machine. A search can resume an earlier one that has the same key. The time limit is left
 /// out, so that a search can be resumed with more time.
 fn resume_key(request: &SearchRequest, build_plan: &BuildPlan) -> String {
-    let builds = [SideId::A, SideId::B].map(|side| build_plan.fingerprint(side));
+    let builds = [SideId::A, SideId::B].map(|side| {
+        let packages = build_plan.packages(side).map(|it| it.to_json());
+        build_plan.fingerprint(side) + &packages.unwrap_or_default()
+    });
     let surroundings = build::surroundings::fingerprint(&build_plan.workload().recipe);
     let options =
         words::options::redacted_arguments(&with_max_time(&request.spec, DEFAULT_MAX_TIME));

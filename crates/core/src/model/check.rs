@@ -122,6 +122,8 @@ pub enum Evidence {
         file: String,
         versions: [String; 2],
     },
+    /// The sides were asked to differ in their packages, and loaded none that differs.
+    SamePackages,
     /// The sides differ in the benchmark's own files, which were replaced with the baseline's, and
     /// in nothing else that they read.
     OnlyBenchmarkChanged { files: Vec<String> },
@@ -148,7 +150,7 @@ impl Evidence {
             | Evidence::OtherCallSize { .. }
             | Evidence::UnmeasuredKernels { .. } => Check::KernelTime,
             Evidence::UnconfirmedTuning { .. } => Check::Tuning,
-            Evidence::OtherPins { .. } => Check::Dependencies,
+            Evidence::OtherPins { .. } | Evidence::SamePackages => Check::Dependencies,
             Evidence::OnlyBenchmarkChanged { .. } => Check::Benchmark,
             Evidence::UnevenLine { .. } => Check::UnevenLine,
             Evidence::UnevenSharing { .. } => Check::SharedGpu,

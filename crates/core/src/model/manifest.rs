@@ -39,6 +39,10 @@ pub struct BundleManifest {
     /// The arguments with which `bench compare` would build these sides again, with secrets
     /// redacted.
     pub rebuild_arguments: Vec<String>,
+    /// Whether the sides are bare commands that run in the folder `repository`, and have empty trees.
+    pub runs_in_place: bool,
+    /// The precision to aim for unless the run says, in place of the usual one.
+    pub default_precision_pct: Option<f64>,
 }
 
 impl BundleManifest {

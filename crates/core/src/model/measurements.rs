@@ -12,6 +12,7 @@ use super::machine::Machine;
 use super::metric::Metric;
 use super::plan::Plan;
 use super::profile::HostProfile;
+use super::software::Software;
 use super::vars::Vars;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -29,6 +30,8 @@ pub struct Measurements {
     /// What is known of the kernels' code, if the run has looked at it.
     pub code: Option<CodeFindings>,
     pub profile: Option<HostProfile>,
+    /// What each side used besides the project's code. It is empty until the run has ended.
+    pub software: PerSide<Software>,
     pub cells: PerCell<CellState>,
     /// All launches in chronological order, including those that were not measured.
     pub launches: Vec<Launch>,
@@ -128,6 +131,7 @@ pub enum MeasurementUpdate {
     Kernels(Vec<Kernel>),
     Code(CodeFindings),
     Profile(HostProfile),
+    Software(PerSide<Software>),
     Cell(CellId, CellState),
     Launch(Launch),
     /// The cell's warm-up proved too short, so its measured launches so far become priming
@@ -165,6 +169,7 @@ impl Measurements {
             kernels: PerKernel::new(),
             code: None,
             profile: None,
+            software: PerSide::new(),
             launches: Vec::new(),
             failures: Vec::new(),
             findings: Vec::new(),
@@ -184,6 +189,7 @@ impl Measurements {
             MeasurementUpdate::Kernels(new) => self.kernels.extend(new),
             MeasurementUpdate::Code(code) => self.code = Some(code),
             MeasurementUpdate::Profile(profile) => self.profile = Some(profile),
+            MeasurementUpdate::Software(software) => self.software = software,
             MeasurementUpdate::Cell(id, state) => self.cells[id] = state,
             MeasurementUpdate::Launch(launch) => {
                 self.seconds = launch.start_s + launch.seconds;

@@ -24,6 +24,7 @@ mod record;
 mod search;
 mod search_goal;
 pub mod secret;
+mod software;
 mod spec;
 mod timeline;
 pub mod units;
@@ -65,10 +66,12 @@ pub use profile::{FunctionRow, HostProfile, ProfiledLaunch};
 pub use record::{Record, RecordStatus};
 pub use search::{
     BrokenCommit, ChangePattern, Commit, CommitFailure, CommitSpan, CommitTimeline, MeasuredCommit,
-    Search, SearchComparison, SearchComparisonOutcome, SearchKind, SearchWarning, TrackedMetric,
+    PackageShare, Search, SearchComparison, SearchComparisonOutcome, SearchKind, SearchWarning,
+    TrackedMetric,
 };
 pub use search_goal::{GEOMETRIC_MEAN, SearchQuestion, SearchStepGoal};
 pub use secret::{Secret, UserText};
+pub use software::{PackageVersions, Software};
 pub use spec::{DEFAULT_MAX_TIME, LaunchTimeouts, RunSpec, Schedule, SideOrder};
 pub use timeline::{TimelineComparison, TimelinePart, TimelineShare};
 pub use vars::{VariableAxis, Vars};

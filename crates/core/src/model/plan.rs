@@ -94,14 +94,18 @@ pub enum ResultLineStyle {
     HashRates,
 }
 
-/// One of the things that a run compares: a revision, or a variant of one with other variables.
+/// One of the things that a run compares: a revision, or a variant of one with other variables,
+/// packages or another command.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Side {
-    /// The revision as the user named it.
+    /// The revision as the user named it. It is empty for a folder outside git.
     pub revision: String,
     pub commit: String,
     /// The variables that make this side a variant.
     pub variant: Vars,
+    /// All that sets this side apart, if the sides differ in their packages or commands. Secrets are
+    /// redacted.
+    pub label: Option<String>,
     /// The build command, with secrets redacted.
     pub build: Option<String>,
     /// The files among the recipe's `timer_files` whose content differs from the baseline's.
@@ -205,8 +209,12 @@ impl Side {
         self.commit.get(..7).unwrap_or(&self.commit)
     }
 
-    /// Returns the side's name in a result line: its variant's values, or else its short commit id.
+    /// Returns the side's name in a result line: its label, its variant's values, or else its short
+    /// commit id.
     pub fn name(&self) -> String {
+        if let Some(label) = &self.label {
+            return label.clone();
+        }
         if self.variant.is_empty() {
             return self.short_commit().to_owned();
         }
@@ -220,12 +228,12 @@ impl Side {
 
     /// Returns the side's name in a report, such as `pr/57 (aad8e13)` or `kernel=v2 (aad8e13)`.
     pub fn title(&self) -> String {
-        let name = if self.variant.is_empty() {
-            self.revision.clone()
-        } else {
-            self.variant.to_string()
+        let name = match &self.label {
+            Some(label) => label.clone(),
+            None if self.variant.is_empty() => self.revision.clone(),
+            None => self.variant.to_string(),
         };
-        if self.commit.is_empty() {
+        if self.commit.is_empty() || self.revision.is_empty() {
             name
         } else {
             format!("{name} ({})", self.short_commit())

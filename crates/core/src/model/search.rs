@@ -8,6 +8,7 @@ use super::launch_error::LaunchError;
 use super::metric::BetterDirection;
 use super::record::Record;
 use super::search_goal::SearchQuestion;
+use super::software::Software;
 use serde::{Deserialize, Serialize};
 
 /// A merge's change is attributed to the commits of its branch if they explain at least this share
@@ -66,9 +67,10 @@ pub enum SearchKind {
     History,
 }
 
-/// A git commit in the range of a bisection or a history.
+/// A git commit in the range of a bisection or a history, or a release of a package in its place.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Commit {
+    /// The id that git gives it, or for a release a requirement such as `numpy==2.0.0`.
     pub id: String,
     /// A name that git accepts for the commit, such as `main~3`.
     pub name: String,
@@ -76,6 +78,9 @@ pub struct Commit {
     pub is_merge: bool,
     /// The files among the recipe's `timer_files` that this commit changed.
     pub changed_timers: Vec<String>,
+    /// For a release, what to install, as `--with` takes it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub packages: Option<String>,
 }
 
 /// The metric whose changes a bisection or a history looks for.
@@ -131,6 +136,8 @@ pub enum SearchWarning {
     },
     /// The branch that the commit `merge` merged gave no result.
     BranchNotSearched { merge: String, cause: String },
+    /// The packages that `release` moved could not be measured one at a time.
+    PackagesNotSeparated { release: String, cause: String },
     /// A warning that is known only by its sentence, as in a search that was saved without typed
     /// values.
     #[serde(skip)]
@@ -179,8 +186,21 @@ pub struct CommitSpan {
     /// The unconfirmed range to which an unfinished search had narrowed the change.
     #[serde(rename = "likely")]
     pub likely_range: Option<[Commit; 2]>,
-    /// The search's result inside the merged branch, if a merge commit made the change.
+    /// The search's result inside the merged branch, if a merge commit made the change, or among the
+    /// `package_steps`, if a release did.
     pub branch: Option<CommitTimeline>,
+    /// The way from the release `from` to `to`, if that moved other packages too. Each step after the
+    /// first moves one package.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub package_steps: Vec<Commit>,
+}
+
+/// The part of a release's change that is due to some of the packages that it moved.
+pub struct PackageShare<'a> {
+    /// The packages, each at its new version. There are several if they were not told apart.
+    pub packages: &'a [Commit],
+    pub span: &'a CommitSpan,
+    pub share_pct: f64,
 }
 
 /// How a metric changes across a span of commits.
@@ -220,8 +240,24 @@ pub enum SearchComparisonOutcome {
 }
 
 impl Commit {
+    /// Returns the release that `requirement` names, which is installed as `packages` says.
+    pub fn release(requirement: String, packages: String) -> Commit {
+        Commit {
+            id: requirement.clone(),
+            name: requirement,
+            packages: Some(packages),
+            ..Commit::default()
+        }
+    }
+
     pub fn short(&self) -> &str {
-        self.id.get(..7).unwrap_or(&self.id)
+        let cut = self.id.get(..7).filter(|_| self.packages.is_none());
+        cut.unwrap_or(&self.id)
+    }
+
+    /// Returns the package and the version, if this is a release.
+    pub fn package_and_version(&self) -> Option<(&str, &str)> {
+        self.packages.as_ref().and(self.id.split_once("=="))
     }
 }
 
@@ -245,7 +281,11 @@ impl CommitSpan {
     /// Returns the spans of the merged branch that hold a change, if together they account for the
     /// merge's change.
     pub fn changes_in_merged_branch(&self) -> Option<Vec<&CommitSpan>> {
-        let spans = self.branch.as_ref()?.spans.iter();
+        let branch = self
+            .branch
+            .as_ref()
+            .filter(|_| self.package_steps.is_empty());
+        let spans = branch?.spans.iter();
         let changes = Vec::from_iter(spans.filter(|it| it.is_a_change()));
         let share =
             changes.iter().map(|it| it.delta.log_ratio()).sum::<f64>() / self.delta.log_ratio();
@@ -253,11 +293,51 @@ impl CommitSpan {
             .contains(&share)
             .then_some(changes)
     }
+
+    /// Divides a release's change among the packages that it moved, the largest share first.
+    pub fn package_shares(&self) -> Vec<PackageShare<'_>> {
+        let spans = self.branch.as_ref().map_or(&[][..], |it| &it.spans);
+        let total: f64 = spans.iter().map(|it| it.delta.log_ratio()).sum();
+        let mut rest = self.package_steps.get(1..).unwrap_or_default();
+        let share = |span| {
+            let span: &CommitSpan = span;
+            Some(PackageShare {
+                packages: rest.split_off(..span.commits)?,
+                span,
+                share_pct: 100.0 * span.delta.log_ratio() / total,
+            })
+        };
+        let mut shares = Vec::from_iter(spans.iter().map_while(share));
+        // Shares of a change that was not seen again would be noise divided by noise.
+        shares.retain(|_| total / self.delta.log_ratio() > 0.5);
+        shares.sort_by(|one, other| other.share_pct.total_cmp(&one.share_pct));
+        shares
+    }
 }
 
 impl Search {
     pub fn records(&self) -> impl Iterator<Item = &Record> {
         self.comparisons.iter().filter_map(SearchComparison::record)
+    }
+
+    /// Returns the word for what is searched: `commit` or `release`.
+    pub fn noun(&self) -> &'static str {
+        match self.ends[0].packages {
+            Some(_) => "release",
+            None => "commit",
+        }
+    }
+
+    /// Returns the software that both ends of `span` used in one comparison, if that is known.
+    pub fn software_across(&self, span: &CommitSpan) -> Option<[&Software; 2]> {
+        self.comparisons.iter().find_map(|comparison| {
+            let measurements = &comparison.record()?.measurements;
+            let of = |end: &Commit| {
+                let side = comparison.commit_ids.iter().position(|it| *it == end.id)?;
+                (measurements.software.raw.get(side)).filter(|_| measurements.failures.is_empty())
+            };
+            Some([of(&span.from)?, of(&span.to)?])
+        })
     }
 
     /// Whether any span is undecided for lack of time.

@@ -152,6 +152,7 @@ pub fn update(
         Stored::Kernels(new) => MeasurementUpdate::Kernels(new),
         Stored::Code(new) => MeasurementUpdate::Code(new),
         Stored::Profile(new) => MeasurementUpdate::Profile(new),
+        Stored::Software(new) => MeasurementUpdate::Software(new.into()),
         Stored::Launch(new) if limits.fits_launch(&new) => {
             MeasurementUpdate::Launch(launch(new, LaunchPurpose::Measure))
         }
@@ -214,6 +215,7 @@ fn measurements(file: file::StoredRecord) -> Measurements {
         kernels: file.kernels.into(),
         code: file.kernel_code,
         profile: file.profile,
+        software: file.software.into(),
         launches: launches(file.launches, file.traced, file.unmeasured),
         failures: file.failures.into_iter().map(failure).collect(),
         findings: findings(file.typed_warnings, file.warnings),
@@ -258,6 +260,7 @@ pub fn side(side: file::StoredSide) -> Side {
         revision: side.revision,
         commit: side.commit,
         variant: vars(side.variant),
+        label: side.label,
         build: side.build,
         changed_timers: side.changed_timers,
         recipe_table: side.recipe_table,

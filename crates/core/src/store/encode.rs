@@ -57,6 +57,7 @@ pub fn to_json(record: &Record) -> String {
         kernel_table: record.assessment.kernels.clone(),
         kernel_code: measurements.code.clone(),
         profile: measurements.profile.clone(),
+        software: measurements.software.raw.clone(),
         failures: measurements
             .failures
             .iter()
@@ -101,6 +102,7 @@ pub fn update(plan: &Plan, update: &MeasurementUpdate) -> file::StoredMeasuremen
         MeasurementUpdate::Kernels(new) => Stored::Kernels(new.clone()),
         MeasurementUpdate::Code(new) => Stored::Code(new.clone()),
         MeasurementUpdate::Profile(new) => Stored::Profile(new.clone()),
+        MeasurementUpdate::Software(new) => Stored::Software(new.raw.clone()),
         MeasurementUpdate::Launch(new) if new.purpose == LaunchPurpose::Trace => {
             Stored::Traced(launch(new))
         }
@@ -145,6 +147,7 @@ pub fn side(side: &Side) -> file::StoredSide {
         revision: side.revision.clone(),
         commit: side.commit.clone(),
         variant: side.variant.shown(),
+        label: side.label.clone(),
         build: side.build.clone(),
         changed_timers: side.changed_timers.clone(),
         recipe_table: side.recipe_table.clone(),

@@ -7,7 +7,7 @@ use super::typed::StoredTypedValue;
 use crate::model::{
     BetterDirection, CellEnding, CellId, CodeFindings, Conclusion, FailedLaunch, Finding,
     HostProfile, Interval, Kernel, KernelRow, KernelTime, MetricId, RecordStatus, SideId,
-    SideOrder, Verdict,
+    SideOrder, Software, Verdict,
 };
 use indexmap::IndexMap;
 use schemars::JsonSchema;
@@ -71,6 +71,9 @@ pub struct StoredRecord<Launches = Vec<StoredLaunch>, Results = Vec<StoredCompar
     /// The samples of the host's functions.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub profile: Option<HostProfile>,
+    /// The software that each side used besides the project's code, in the order of `sides`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub software: Vec<Software>,
     pub failures: Vec<StoredFailure>,
     pub warnings: Vec<String>,
     /// The typed value of each sentence in `warnings`, at the same index.
@@ -129,11 +132,14 @@ pub struct StoredProgram {
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Side")]
 pub struct StoredSide {
-    /// The git revision as the user named it, such as `main`.
+    /// The git revision as the user named it, such as `main`. It is empty for a folder outside git.
     pub revision: String,
     pub commit: String,
     /// The variable values that set this side apart from other variants of the same commit.
     pub variant: StoredVars,
+    /// All that sets this side apart, if the sides differ in their packages or commands.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub label: Option<String>,
     /// The build command, with secrets hidden.
     pub build: Option<String>,
     /// The files with the program's timing code (the recipe's `timer_files`) whose content differs
@@ -439,6 +445,7 @@ pub enum StoredMeasurementUpdate {
     Kernels(Vec<Kernel>),
     Code(CodeFindings),
     Profile(HostProfile),
+    Software(Vec<Software>),
     Launch(StoredLaunch),
     Traced(StoredLaunch),
     Unmeasured(StoredUnmeasuredLaunch),

@@ -40,6 +40,10 @@ struct StoredManifest {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     built_for_gpus: Vec<String>,
     arguments: Vec<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    runs_in_place: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    default_precision_pct: Option<f64>,
 }
 
 /// Serialises the manifest. Variable values are written with their secrets, because launches need
@@ -67,6 +71,8 @@ pub fn to_json(manifest: &BundleManifest) -> String {
         built_on: manifest.native_build_platform.clone(),
         built_for_gpus: manifest.built_for_gpus.clone(),
         arguments: manifest.rebuild_arguments.clone(),
+        runs_in_place: manifest.runs_in_place,
+        default_precision_pct: manifest.default_precision_pct,
     };
     serde_json::to_string_pretty(&file).expect("a manifest is plain data")
 }
@@ -115,6 +121,8 @@ pub fn read(root: &Path) -> Result<BundleManifest> {
         native_build_platform: file.built_on,
         built_for_gpus: file.built_for_gpus,
         rebuild_arguments: file.arguments,
+        runs_in_place: file.runs_in_place,
+        default_precision_pct: file.default_precision_pct,
     })
 }
 

@@ -5,8 +5,8 @@
 use super::result_line::push_field;
 use crate::model::units::plain_number;
 use crate::model::{
-    ChangePattern, CommitDelta, CommitSpan, MeasuredCommit, Search, SearchKind, UndecidedReason,
-    Verdict,
+    ChangePattern, Commit, CommitDelta, CommitSpan, MeasuredCommit, PackageShare, Search,
+    SearchKind, UndecidedReason, Verdict,
 };
 use crate::words::FormattedChange;
 
@@ -76,12 +76,44 @@ fn bisection_lines(search: &Search) -> Vec<String> {
             .collect(),
         None => vec![bisect_line(search, span, None)],
     };
-    let lines = Vec::from_iter(reported_spans(search).into_iter().flat_map(lines));
+    let spans = reported_spans(search);
+    let of_packages = spans.iter().flat_map(|it| package_lines(it));
+    let lines = Vec::from_iter(of_packages.chain(spans.iter().copied().flat_map(lines)));
     if lines.is_empty() {
         vec!["BENCH_BISECT outcome=undecided reason=time".to_owned()]
     } else {
         lines
     }
+}
+
+/// Returns a `BENCH_PACKAGE` line for each share of the change that the release `span.to` made.
+fn package_lines(span: &CommitSpan) -> Vec<String> {
+    let line = |share: PackageShare| {
+        let packages = share
+            .packages
+            .iter()
+            .filter_map(Commit::package_and_version);
+        let (names, versions): (Vec<_>, Vec<_>) = packages.unzip();
+        let mut line = "BENCH_PACKAGE".to_owned();
+        push_field(&mut line, "name", &names.join(","));
+        push_field(&mut line, "version", &versions.join(","));
+        push_field(&mut line, "outcome", outcome_word(share.span));
+        push_field(
+            &mut line,
+            "share_pct",
+            &(share.share_pct.round() + 0.0).to_string(),
+        );
+        push_delta_fields(&mut line, &share.span.delta);
+        push_field(&mut line, "release", id_in_a_line(&span.to));
+        line
+    };
+    span.package_shares().into_iter().map(line).collect()
+}
+
+fn id_in_a_line(commit: &Commit) -> &str {
+    commit
+        .package_and_version()
+        .map_or(commit.short(), |it| it.1)
 }
 
 fn push_delta_fields(line: &mut String, delta: &CommitDelta) {
@@ -98,10 +130,11 @@ fn push_delta_fields(line: &mut String, delta: &CommitDelta) {
 fn bisect_line(search: &Search, span: &CommitSpan, merge: Option<&CommitSpan>) -> String {
     let mut line = format!("BENCH_BISECT outcome={}", outcome_word(span));
     if span.pattern == ChangePattern::Step {
-        push_field(&mut line, "commit", span.to.short());
+        let name = span.to.packages.as_ref().map_or("commit", |_| "version");
+        push_field(&mut line, name, id_in_a_line(&span.to));
     } else {
-        push_field(&mut line, "from", span.from.short());
-        push_field(&mut line, "to", span.to.short());
+        push_field(&mut line, "from", id_in_a_line(&span.from));
+        push_field(&mut line, "to", id_in_a_line(&span.to));
     }
     push_delta_fields(&mut line, &span.delta);
     let mut field = |name: &str, value: &str| push_field(&mut line, name, value);
@@ -122,6 +155,9 @@ fn bisect_line(search: &Search, span: &CommitSpan, merge: Option<&CommitSpan>) -
             field("checks", &evidence.check().to_string());
         }
         _ => field("verdict", &verdict(search, &span.delta).to_string()),
+    }
+    if let Some((package, _)) = span.to.package_and_version() {
+        field("package", package);
     }
     if let Some(merge) = merge {
         field("merge", merge.to.short());

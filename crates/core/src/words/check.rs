@@ -10,19 +10,24 @@ pub fn doubt(doubt: &Doubt) -> String {
     let (check, found) = (doubt.check, evidence(&doubt.evidence, [&a, &b]));
     match doubt.is_accepted {
         true => format!("the check `{check}` is accepted: {found}"),
-        false => format!("check `{check}`: {found}. {}", advice(check)),
+        false => format!("check `{check}`: {found}. {}", advice(&doubt.evidence)),
     }
 }
 
-/// Returns the sentences that say how to get a verdict in spite of `check`.
-pub fn advice(check: Check) -> String {
+/// Returns the sentences that say how to get a verdict in spite of `evidence`.
+pub fn advice(evidence: &Evidence) -> String {
+    let check = evidence.check();
     let fix = match check {
         Check::Answers => "For a wider tolerance, match the line under `agree`. ",
         Check::Timer => "The timer must wait for all of the work, on every stream and thread. ",
         Check::KernelTime => "To compare all of the work, measure the program's own figure. ",
+        Check::Dependencies if *evidence == Evidence::SamePackages => {
+            "Name versions that differ, of a package that the program imports. Start Python without \
+             -I, -E or -S. If the package is this very project, run bench outside its checkout. "
+        }
         Check::Dependencies => {
-            "To give each side its own, install them in the recipe's `build`, as with `pip \
-             install -r requirements.txt`. "
+            "To give each side its own, pass --with once for each, or install them in the recipe's \
+             `build`, as with `pip install -r requirements.txt`. "
         }
         Check::Tuning => {
             return "The adaptive schedule does that, given enough --max-time. To compare these \
@@ -149,10 +154,13 @@ pub fn evidence(evidence: &Evidence, [a, b]: [&str; 2]) -> String {
             file,
             versions,
         } => format!(
-            "{file} asks for {package}{} in {a} and {package}{} in {b}, but both ran on the one \
-             version that is installed",
+            "{file} asks for {package}{} in {a} and {package}{} in {b}, but that could not \
+             be arranged, so they ran on what is installed",
             versions[0], versions[1]
         ),
+        Evidence::SamePackages => {
+            format!("{a} and {b} ask for other packages, but loaded none that differs")
+        }
         Evidence::OnlyBenchmarkChanged { files } => format!(
             "{a} and {b} ran the same code: they differ in {}, where every side gets the \
              baseline's, and in nothing else that they read",

@@ -26,7 +26,8 @@ pub fn conclusion(measurements: &Measurements, row: &Row, comparison: &Compariso
     let is_identical = plan.identical_to_baseline.contains(&candidate)
         && best_cells.first() == best_cells.get(candidate);
     let [a, b] = [SideId::A, candidate].map(|side| &plan.sides[side]);
-    let is_one_build = a.variant != b.variant && (&a.commit, &a.build) == (&b.commit, &b.build);
+    let is_one_build = (&a.variant, &a.label) != (&b.variant, &b.label)
+        && (&a.commit, &a.build) == (&b.commit, &b.build);
     let identical_note = if is_identical {
         " Their built trees and their commands are the same."
     } else {

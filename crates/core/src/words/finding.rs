@@ -45,10 +45,12 @@ pub fn run_notes(record: &Record) -> Vec<String> {
         } => files.len() + more == *changed || !differs(*side),
         _ => note.is_a_note(),
     };
-    distinct_findings(record)
-        .filter(is_shown)
-        .map(finding)
-        .collect()
+    let software = record.measurements.software.iter_enumerated();
+    let software = Vec::from_iter(software.map(|(side, it)| (side.to_string(), it)));
+    let differences = super::software::differences(&software)
+        .map(|it| format!("besides any code, the sides differ in {it}"));
+    let notes = distinct_findings(record).filter(is_shown).map(finding);
+    differences.into_iter().chain(notes).collect()
 }
 
 pub fn finding(finding: &Finding) -> String {

@@ -9,6 +9,7 @@ pub mod options;
 mod percent;
 pub mod rows;
 pub mod search;
+mod software;
 
 pub use conclusion::{conclusion, early_pass_caveat, gate, gate_with_gain};
 pub use failure::{

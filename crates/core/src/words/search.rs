@@ -5,24 +5,55 @@ use super::failure::commit_failure_summary;
 use super::finding::finding;
 use super::percent::FormattedChange;
 use crate::model::{
-    ChangePattern, Commit, CommitSpan, Search, SearchKind, SearchWarning, SideId, UndecidedReason,
+    ChangePattern, Commit, CommitSpan, PackageShare, Search, SearchKind, SearchWarning, SideId,
+    UndecidedReason,
 };
 
 const MAX_OTHER_ROWS_NAMED: usize = 5;
 
-pub fn commits(count: usize) -> String {
-    format!("{count} {}", if count == 1 { "commit" } else { "commits" })
+/// Counts the commits or the releases of `search`, as in `3 commits`.
+pub fn commits(search: &Search, count: usize) -> String {
+    format!(
+        "{count} {}{}",
+        search.noun(),
+        if count == 1 { "" } else { "s" }
+    )
 }
 
 fn id_and_subject(commit: &Commit) -> String {
-    format!("{} \"{}\"", commit.short(), commit.subject)
+    match commit.packages {
+        Some(_) => commit.id.clone(),
+        None => format!("{} \"{}\"", commit.short(), commit.subject),
+    }
+}
+
+/// Names the packages that have a share of a release's change.
+pub fn packages_of(share: &PackageShare) -> String {
+    Vec::from_iter(share.packages.iter().map(Commit::short)).join(" and ")
+}
+
+/// Says what a share of a release's change comes to.
+pub fn describe_share(search: &Search, share: &PackageShare) -> String {
+    let (names, pct) = (packages_of(share), share.share_pct.round() + 0.0);
+    let change = FormattedChange::of_commit_delta(&share.span.delta).with_interval();
+    match &share.span.pattern {
+        ChangePattern::Undecided(why) => format!("{names}: {change}. {}", reason(search, why)),
+        ChangePattern::Range => format!(
+            "{names}: {change}, which is {pct}% of the change. They do not run without each other."
+        ),
+        _ => format!("{names}: {change}, which is {pct}% of the change."),
+    }
 }
 
 /// Describes the change across a span of commits. `direction` is `faster` or `slower`.
 pub fn describe_span(search: &Search, span: &CommitSpan, direction: &str) -> String {
     let (from, to) = (span.from.short(), span.to.short());
     let change = FormattedChange::of_commit_delta(&span.delta).with_interval();
-    let range = format!("the {} after {from}, up to {to}", commits(span.commits));
+    let range = format!(
+        "the {} after {from}, up to {to}",
+        commits(search, span.commits)
+    );
+    let noun = search.noun();
     match &span.pattern {
         ChangePattern::Step => format!(
             "{} made it {direction}: {change}.",
@@ -35,13 +66,13 @@ pub fn describe_span(search: &Search, span: &CommitSpan, direction: &str) -> Str
             )
         }
         ChangePattern::Range => format!(
-            "It got {direction} after {} and by {}: {change}. The commits between them could \
+            "It got {direction} after {} and by {}: {change}. The {noun}s between them could \
              not be measured.",
             id_and_subject(&span.from),
             id_and_subject(&span.to)
         ),
         ChangePattern::Gradual => format!(
-            "It got {direction} little by little over {range}: {change}. No single commit \
+            "It got {direction} little by little over {range}: {change}. No single {noun} \
              explains that."
         ),
         ChangePattern::Unchanged if search.kind == SearchKind::History => {
@@ -100,7 +131,7 @@ fn reason(search: &Search, undecided_reason: &UndecidedReason) -> String {
             "That is no known change of speed, by the check `{}`: {}. {}.",
             evidence.check(),
             super::check::evidence(evidence, ["the earlier commit", "the later one"]),
-            super::check::advice(evidence.check())
+            super::check::advice(evidence)
         ),
         UndecidedReason::Unsettled => {
             "A speed had not settled; use a longer --warmup, or a longer run of the program.".into()
@@ -144,6 +175,20 @@ pub fn notes(search: &Search) -> Vec<String> {
             ),
         });
     }
+    for span in spans.iter().filter(|it| it.is_a_change()) {
+        let Some([before, after]) = search.software_across(span) else {
+            continue;
+        };
+        let [from, to] = [&span.from, &span.to].map(|it| it.short().to_owned());
+        let moved = super::software::differences(&[(from, before), (to.clone(), after)]);
+        // That a release moves its own package goes without saying.
+        let is_news = span.to.packages.is_none() || !span.package_steps.is_empty();
+        notes.extend(
+            moved
+                .filter(|_| is_news)
+                .map(|it| format!("{to} moves {it}")),
+        );
+    }
     let is_unsearched_merge = |it: &&CommitSpan| {
         it.pattern == ChangePattern::Step && it.to.is_merge && it.branch.is_none()
     };
@@ -157,6 +202,7 @@ pub fn notes(search: &Search) -> Vec<String> {
     let unexplained = |it: &&CommitSpan| {
         let branch_spans = it.branch.as_ref().map_or(&[][..], |it| &it.spans);
         !branch_spans.is_empty()
+            && it.package_steps.is_empty()
             && branch_spans.iter().all(is_decided)
             && it.changes_in_merged_branch().is_none()
     };
@@ -229,6 +275,9 @@ pub fn warning(warning: &SearchWarning) -> String {
         }
         SearchWarning::BranchNotSearched { merge, cause } => {
             format!("the branch of {merge} could not be searched: {cause}")
+        }
+        SearchWarning::PackagesNotSeparated { release, cause } => {
+            format!("the packages that {release} moves could not be told apart: {cause}")
         }
         SearchWarning::Sentence(sentence) => sentence.clone(),
     }

@@ -2,11 +2,12 @@
 //! the store lacks. Each side gets its own copy, so that what its launches write cannot affect the
 //! store or another side.
 
+use super::compile::BuildFailed;
 use super::dependencies::BuildDependencies;
 use super::plan::BuildPlan;
 use super::store::{self, BuildMetadata, BuildReceipt, BuildStore};
 use super::stored_builds::StoredBuilds;
-use super::{cache, copy, review};
+use super::{copy, review};
 use anyhow::{Context, Result};
 use bench_core::model::{MAX_SIDES, PerSide, SideId};
 use bench_core::store::manifest;
@@ -14,10 +15,12 @@ use bench_core::{folders, refuse, text};
 use bench_runner::bundle::as_built::{self, StoredCopy};
 use bench_runner::bundle::build_site::{self, BuildSite};
 use bench_runner::bundle::{BUNDLE_MARKER, CacheWarmth, INPUTS, settling, side_folder};
+use bench_runner::cache;
 use bench_runner::interrupt::Interrupt;
 use bench_runner::isolation::{InputsSnapshot, Redirects};
 use bench_runner::launch::gpu::telemetry::GpuTelemetry;
 use bench_runner::lock;
+use bench_runner::packages::{NotInstallable, PackageEnvironment, PackageRequest};
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
@@ -35,6 +38,8 @@ struct BundleAssembler<'a> {
     build_plan: &'a BuildPlan,
     root: &'a Path,
     force: bool,
+    /// Each side's request for Python packages, if it has one.
+    packages: PerSide<Option<PackageRequest>>,
     interrupt: &'a Interrupt,
 }
 
@@ -59,7 +64,13 @@ pub async fn assemble(
     if force {
         store.start_new_generation()?;
     }
+    let packages = |side| {
+        let mut request = build_plan.packages(side)?.clone();
+        request.stamp += store.generation();
+        Some(request)
+    };
     let assembler = BundleAssembler {
+        packages: build_plan.manifest().sides.keys().map(packages).collect(),
         build_plan,
         root: &root,
         force,
@@ -136,9 +147,10 @@ impl BundleAssembler<'_> {
         );
         let folder_and_vars = (&recipe.run.folder, &recipe.vars);
         text::digest(format!(
-            "{id} {:?} {:?} {commands:?} {folder_and_vars:?}",
+            "{id} {:?} {:?} {commands:?} {folder_and_vars:?} {:?}",
             builds.keys[id],
-            side.variant.exposed()
+            side.variant.exposed(),
+            self.packages[id].as_ref().map(PackageRequest::to_json)
         ))
     }
 
@@ -166,6 +178,35 @@ impl BundleAssembler<'_> {
         Ok(())
     }
 
+    /// Installs the packages of each side that has a build, which may need them. The others get theirs
+    /// where they are launched.
+    async fn environments_for_builds(&self) -> Result<PerSide<Option<PackageEnvironment>>> {
+        let (plan, mut environments) = (self.build_plan, PerSide::new());
+        for (side, request) in self.packages.iter_enumerated() {
+            let Some(request) = request.as_ref().filter(|_| plan.script(side).is_some()) else {
+                environments.push(None);
+                continue;
+            };
+            let installer = plan.installer(side, self.root, self.interrupt);
+            let failed = |error: anyhow::Error| match error.downcast() {
+                Ok(NotInstallable { cause, quoted }) => BuildFailed {
+                    side,
+                    title: plan.title(side),
+                    cause,
+                    quoted,
+                }
+                .into(),
+                Err(error) => error,
+            };
+            environments.push(Some(
+                PackageEnvironment::provide(&installer, request)
+                    .await
+                    .map_err(failed)?,
+            ));
+        }
+        Ok(environments)
+    }
+
     /// Installs builds of the sides that have kept to their own code. Returns their receipts, and the
     /// redirects that this took.
     async fn install_reviewed_sides(
@@ -176,12 +217,13 @@ impl BundleAssembler<'_> {
         let plan = self.build_plan;
         let recipe = &plan.workload().recipe;
         let mut redirects = Redirects::load(&store.redirects_file(), recipe);
-        let keys = StoredBuilds::of(plan, store, &redirects, self.interrupt).keys;
+        let environments = self.environments_for_builds().await?;
+        let keys = StoredBuilds::of(plan, store, &redirects, &environments, self.interrupt).keys;
         store.stop_reuse_if_misled(keys.iter())?;
         let mut redirected_for = None;
         loop {
             let applied = redirects.clone();
-            let mut builds = StoredBuilds::of(plan, store, &applied, self.interrupt);
+            let mut builds = StoredBuilds::of(plan, store, &applied, &environments, self.interrupt);
             if let Some(receipts) = self.receipts_of_reusable_copies(store, &builds) {
                 return Ok((receipts, redirects));
             }
@@ -287,9 +329,10 @@ impl BundleAssembler<'_> {
         let (entry, receipt) = builds.lock(side).await?;
         let stored_side = entry.folder.join(build_site::KEPT_FOLDER);
         let built_in = entry.folder.join(build_site::SIDE_FOLDER);
-        let to = self.folder(side);
+        let (to, packages) = (self.folder(side), self.packages[side].clone());
         let replace = move || {
             folders::remove(&to).and_then(|()| copy::copy_folder(&stored_side, &built_in, &to))?;
+            packages.iter().try_for_each(|it| it.write(&to))?;
             StoredCopy::record(&to, &stored_side)
         };
         let is_the_same_build = present.is_some_and(|it| {

@@ -45,12 +45,7 @@ pub fn for_call(
             vars.insert(name.into(), value.shown().into());
         }
     }
-    let set = request.vars.iter().map(|(name, _)| name);
-    let varied = request.vary.iter().map(|it| it.name.as_str());
-    for name in set
-        .chain(varied)
-        .chain(call.swept.iter().map(String::as_str))
-    {
+    for name in request.variable_names() {
         vars.entry(name).or_insert("".into());
     }
     keys.insert("call".into(), call.function.as_str().into());

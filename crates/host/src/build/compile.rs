@@ -19,12 +19,14 @@ use bench_core::{folders, text, words};
 use bench_read::output::{OutputHandler, ProcessEnd, describe_exit};
 use bench_runner::bundle::build_site::{KEPT_FOLDER, SIDE_FOLDER};
 use bench_runner::bundle::python::{self, SidePhase};
-use bench_runner::bundle::{INPUTS, TREE, environment, relocation, withheld};
+use bench_runner::bundle::{INPUTS, PACKAGES, TREE, environment, relocation, withheld};
 use bench_runner::interrupt::Interrupt;
 use bench_runner::isolation::{
     InputsSnapshot, OutsideWritesLedger, Redirects, ViolationKind, Zone, ZoneMap,
 };
 use bench_runner::launch::process::{self, ProcessCommand};
+use bench_runner::packages::PackageEnvironment;
+use bench_runner::software;
 use bench_runner::watch::Watch;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -35,7 +37,7 @@ use std::time::Duration;
 #[error("{title}: {cause}{}", text::quoted_lines(.quoted))]
 pub struct BuildFailed {
     pub side: SideId,
-    title: String,
+    pub(super) title: String,
     pub cause: String,
     /// The last lines of the build's output.
     pub quoted: Vec<String>,
@@ -48,6 +50,8 @@ pub struct SideBuilder<'a> {
     pub store: &'a BuildStore,
     pub entry: &'a Path,
     pub redirects: &'a Redirects,
+    /// The side's Python packages, if it has its own.
+    pub environment: Option<&'a PackageEnvironment>,
     pub interrupt: &'a Interrupt,
 }
 
@@ -108,6 +112,9 @@ impl SideBuilder<'_> {
         let names = NamesInBuildFiles::scan(script.expose(), &folder.join(TREE))?;
         let inputs_entry = self.link_shared_inputs().await?;
         let inputs = InputsSnapshot::take(self.entry);
+        self.environment
+            .iter()
+            .try_for_each(|it| it.link_to(&folder))?;
         let mut shared_packages = python::PythonPackagesSnapshot::default();
         if names.may_install_for_python() {
             python::refuse_a_shared_install(script.expose())?;
@@ -164,8 +171,10 @@ impl SideBuilder<'_> {
             folders::remove(&tree.join(".git"))?;
         }
         folders::remove(&self.entry.join(INPUTS))?;
+        folders::remove(&folder.join(PACKAGES))?;
         if let Some(uses) = &metadata.uses {
             uses.save_for_launches(&folder)?;
+            software::note_compilers(uses, &folder)?;
         }
         let entry = self.entry.to_owned();
         let record_paths = move || relocation::record_embedded_paths(&entry);

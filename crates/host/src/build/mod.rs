@@ -3,14 +3,15 @@
 //! it is there already, and the results are copied into the bundle.
 
 mod assemble;
-pub mod cache;
 mod call_recipe;
+mod command_recipe;
 mod compile;
 mod copy;
 mod dependencies;
 mod extras;
 mod lfs;
 mod log;
+mod packages;
 mod plan;
 pub mod python_build;
 mod recipe_choice;

@@ -106,7 +106,7 @@ pub fn choose(
         ),
         None => refuse!(
             "there is no {FILE_NAME} in A's tree or here; \
-             write one with `bench init -- COMMAND`, or pass --recipe or --call"
+             write one with `bench init -- COMMAND`, or pass --recipe, --call or --command"
         ),
     }
 }

@@ -23,6 +23,12 @@ pub struct BuildRequest {
     pub call: Option<CallRequest>,
     /// The value of `--build`: a command that replaces the recipe's build command.
     pub build_command: Option<UserText>,
+    /// The values of `--with`: the Python packages of each side, or one for all.
+    pub packages: Vec<UserText>,
+    /// The values of `--command`: what each side runs, or one for all.
+    pub commands: Vec<UserText>,
+    /// The sides are measured on this machine straight away, so bare commands can run where they are.
+    pub is_measured_here: bool,
     /// The values of `--overlay`, each `PATH` or `PATH=FILE`: files to copy into every side's tree.
     pub overlays: Vec<String>,
     /// The checks that `--accept` names. With `benchmark`, each side keeps its own benchmark.
@@ -31,6 +37,8 @@ pub struct BuildRequest {
     pub vary: Vec<VariableAxis>,
     /// The values that the user gave to the recipe's variables, as with `--set`.
     pub vars: Vars,
+    /// The names of the variables that the run sweeps.
+    pub swept: Vec<String>,
     pub kept_vars: VarsKeptInBundle,
     /// Build everything from scratch, ignoring all stored builds.
     pub force: bool,
@@ -43,21 +51,32 @@ pub struct CallRequest {
     pub function: String,
     /// The variables that the function gets unless the run sets them.
     pub default_vars: Vars,
-    /// The names of the variables that the run sweeps.
-    pub swept: Vec<String>,
 }
 
 impl BuildRequest {
-    /// Fills in HEAD and the working tree as the revisions, if the user gave neither revisions nor
-    /// `--vary`. A saved attempt by itself is compared with the commit that it was made on.
+    /// Whether `--vary`, `--with` or `--command` makes several sides.
+    pub fn varies_more_than_code(&self) -> bool {
+        !self.vary.is_empty() || self.packages.len() > 1 || self.commands.len() > 1
+    }
+
+    /// Returns the names of the variables that the options set, vary or sweep.
+    pub(super) fn variable_names(&self) -> impl Iterator<Item = &str> {
+        let set = self.vars.iter().map(|(name, _)| name);
+        let varied = self.vary.iter().map(|it| it.name.as_str());
+        set.chain(varied)
+            .chain(self.swept.iter().map(String::as_str))
+    }
+
+    /// Fills in HEAD and the working tree as the revisions, if the user gave nothing else that makes
+    /// sides. A saved attempt by itself is compared with the commit that it was made on.
     pub fn with_default_revisions(mut self) -> BuildRequest {
         if let [only] = &self.revisions[..]
             && only.starts_with(attempts::PREFIX)
-            && self.vary.is_empty()
+            && !self.varies_more_than_code()
         {
             self.revisions.insert(0, format!("{only}^"));
         }
-        if !self.revisions.is_empty() || !self.vary.is_empty() {
+        if !self.revisions.is_empty() || self.varies_more_than_code() {
             return self;
         }
         BuildRequest {

@@ -2,12 +2,12 @@
 //! build is an entry: a folder named after a digest of what went into it. An entry's receipt is
 //! written last, and an entry without one is treated as empty.
 
-use super::cache;
 use super::dependencies::BuildDependencies;
 use super::lfs::LfsPointers;
 use anyhow::{Context, Result};
 use bench_core::{folders, text};
 use bench_runner::bundle::{BUILD_RECEIPT, build_site};
+use bench_runner::cache;
 use bench_runner::interrupt::Interrupt;
 use bench_runner::isolation::FileUses;
 use bench_runner::lock;

@@ -5,18 +5,20 @@
 use super::compile::SideBuilder;
 use super::plan::BuildPlan;
 use super::store::{self, BuildReceipt, BuildStore, StoreEntry};
-use super::{cache, dependencies, surroundings};
+use super::{dependencies, surroundings};
 use anyhow::Result;
 use bench_core::model::{PerSide, SideId};
 use bench_core::text;
+use bench_runner::cache;
 use bench_runner::interrupt::Interrupt;
 use bench_runner::isolation::Redirects;
+use bench_runner::packages::PackageEnvironment;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 /// The version of the build store's format, which is part of every entry's key. Raise it when
 /// entries are laid out or built differently.
-const STORE_FORMAT: u32 = 2;
+const STORE_FORMAT: u32 = 3;
 /// A side is built again if a file that it read changes before all sides are done, but only once.
 const MAX_BUILDS_OF_A_SIDE: usize = 2;
 
@@ -25,6 +27,7 @@ pub struct StoredBuilds<'a> {
     plan: &'a BuildPlan,
     store: &'a BuildStore,
     redirects: &'a Redirects,
+    environments: &'a PerSide<Option<PackageEnvironment>>,
     /// The key of each side's entry.
     pub keys: PerSide<String>,
     /// For each side, a digest of how it is built, without its commit. Stored builds with the same
@@ -42,15 +45,17 @@ impl<'a> StoredBuilds<'a> {
         plan: &'a BuildPlan,
         store: &'a BuildStore,
         redirects: &'a Redirects,
+        environments: &'a PerSide<Option<PackageEnvironment>>,
         interrupt: &'a Interrupt,
     ) -> StoredBuilds<'a> {
         let shared = &plan.workload().recipe.shared_paths;
-        let keys_of = |side| {
+        let keys_of = |side: SideId| {
             let how = plan.script(side).map(|_| {
                 (
                     surroundings::fingerprint(&plan.workload().recipe),
                     redirects,
                     shared,
+                    environments[side].as_ref().map(|it| &it.folder),
                 )
             });
             let digest = |what: String| text::digest(format!("{STORE_FORMAT} {what} {how:?}"));
@@ -64,6 +69,7 @@ impl<'a> StoredBuilds<'a> {
             plan,
             store,
             redirects,
+            environments,
             keys,
             reuse_keys,
             times_built: HashMap::new(),
@@ -148,6 +154,7 @@ impl<'a> StoredBuilds<'a> {
                 store: self.store,
                 entry,
                 redirects: self.redirects,
+                environment: self.environments[side].as_ref(),
                 interrupt: self.interrupt,
             };
             builder.build(&self.reuse_keys[side]).await

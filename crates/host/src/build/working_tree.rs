@@ -5,7 +5,7 @@ use super::recipe_choice::ChosenRecipe;
 use super::request::BuildRequest;
 use crate::source::{GitSource, WORKING_TREE, WorkingTreeChanges};
 use anyhow::Result;
-use bench_core::model::{BundleManifest, Finding, PerSide};
+use bench_core::model::{BundleManifest, Finding, PerSide, Side};
 use bench_core::{refuse, words};
 use bench_read::recipe::FILE_NAME;
 use bench_runner::bundle::BUNDLE_MARKER;
@@ -15,11 +15,8 @@ use std::path::{Component, Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 /// Returns the working tree's `bench.toml`, if the working tree is the baseline and has one.
-pub fn baseline_recipe(request: &BuildRequest, source: &GitSource) -> Result<Option<ChosenRecipe>> {
-    let is_baseline = request
-        .revisions
-        .first()
-        .is_some_and(|it| it == WORKING_TREE);
+pub fn baseline_recipe(baseline: &Side, source: &GitSource) -> Result<Option<ChosenRecipe>> {
+    let is_baseline = baseline.revision == WORKING_TREE;
     let file = source
         .checkout()
         .map(|root| root.join(FILE_NAME))
@@ -85,7 +82,11 @@ pub fn snapshot_sides(
     };
     let (commit, changes) =
         source.snapshot(&|file| is_under_any(file, &shared_paths) || is_in_a_bundle(file))?;
-    if commit == commits[*first] {
+    if source.is_a_plain_folder()
+        || (commit == commits[*first] && manifest.sides[*first].label.is_some())
+    {
+        // The code is not what the sides differ in.
+    } else if commit == commits[*first] {
         if request.has_default_revisions {
             refuse!(
                 "nothing has changed since HEAD; edit a file, or name two revisions, the baseline first"

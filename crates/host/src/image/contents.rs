@@ -10,17 +10,19 @@ use bench_core::{refuse, store, text};
 use bench_read::readers::Workload;
 use bench_read::recipe::{GpuApi, template};
 use bench_runner::bundle::{
-    Bundle, EMBEDDED, INPUTS, OWN_PROGRAMS, TREE, as_built, python, side_folder,
+    Bundle, EMBEDDED, INPUTS, OWN_PROGRAMS, REQUIREMENTS, TREE, as_built, python, side_folder,
 };
 use bench_runner::cleanup::{self, CleanupItem};
 use bench_runner::isolation::{FOOTPRINT_FILE, FileUses};
+use bench_runner::packages::PackageRequest;
+use bench_runner::software::COMPILERS_FILE;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 /// What an image takes from the folder of a built side. The rest of the home is left out, as it is
 /// when a side is built in the image, because a build may leave a login there.
-const SIDE_PARTS: [&str; 3] = [TREE, EMBEDDED, OWN_PROGRAMS];
+const SIDE_PARTS: [&str; 5] = [TREE, EMBEDDED, OWN_PROGRAMS, REQUIREMENTS, COMPILERS_FILE];
 
 /// The sides that go into a Docker image: a plan to build them inside it, or a bundle that is built
 /// already.
@@ -92,6 +94,23 @@ impl ImageContents {
                 "the recipe or a variable holds a URL with a login, which would be stored in the \
                  image; move it to --build"
             );
+        }
+        for side in manifest.sides.keys() {
+            let request = match self {
+                ImageContents::ToBuild(build_plan) => build_plan.packages(side).cloned(),
+                ImageContents::Built(bundle) => {
+                    PackageRequest::read(&bundle.root.join(side_folder(side)))?
+                }
+            };
+            let mut words = request
+                .iter()
+                .flat_map(|it| it.requirements.iter().chain(&it.options));
+            if words.any(|it| has_url_with_login(it) || !secret::find_secrets(it).is_empty()) {
+                refuse!(
+                    "--with holds a login or a token, which would be stored in the image; download the \
+                     wheels with `pip download`, and name those"
+                );
+            }
         }
         let commands = manifest.sides.iter_enumerated().flat_map(|(id, side)| {
             [
@@ -208,6 +227,14 @@ fn pack_side(
             &format!("{side_name}/make_venv.py"),
             python::MAKE_VENV.as_bytes(),
             0o644,
+        )?;
+    }
+    if let Some(request) = build_plan.packages(side) {
+        let scratch = tree.with_extension("packages");
+        request.write(&scratch)?;
+        context.add_folder(
+            &format!("{side_name}/{REQUIREMENTS}"),
+            &scratch.join(REQUIREMENTS),
         )?;
     }
     let mut patterns_to_keep = String::new();

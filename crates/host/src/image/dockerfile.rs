@@ -3,6 +3,7 @@
 //! inject instructions.
 
 use crate::build::BuildPlan;
+use bench_core::model::SideId;
 use bench_read::recipe::{GpuApi, Recipe};
 use bench_runner::bundle::{INPUTS, side_folder};
 
@@ -13,6 +14,7 @@ const CUDA_RUNTIME_IMAGE: &str = "nvidia/cuda:12.8.1-base-ubuntu24.04";
 /// The CUPTI package, which the probe needs to time kernels. The CUDA runtime image lacks it, but
 /// has NVIDIA's package source. The `?` means that a failure to install it is tolerated.
 const CUPTI_PACKAGE: &str = "?cuda-cupti-12-8";
+const PYTHON_PACKAGE: &str = "?python3@python3";
 const COPY_MANIFEST: &str = "COPY bundle.json /opt/bench/";
 const SYSTEM_LIBRARY_FOLDER: &str = "/usr/lib/x86_64-linux-gnu";
 
@@ -65,6 +67,8 @@ pub struct DockerfileStages {
     build_stages: String,
     /// The lines of the final stage that copy the bundle in.
     copy_lines: Vec<String>,
+    /// Whether the sides have Python packages of their own.
+    needs_python: bool,
 }
 
 impl DockerfileStages {
@@ -73,6 +77,7 @@ impl DockerfileStages {
     pub fn for_built_bundle(folders: &[String]) -> DockerfileStages {
         DockerfileStages {
             build_stages: String::new(),
+            needs_python: false,
             copy_lines: [make_world_writable_folders(folders)]
                 .into_iter()
                 .chain(folders.iter().map(|folder| copy_from_context(folder)))
@@ -89,6 +94,7 @@ impl DockerfileStages {
         runner_image: &str,
     ) -> DockerfileStages {
         let has_builds = build_plan.scripts().next().is_some();
+        let needs_python = build_plan.packages(SideId::A).is_some();
         let copy_runner =
             format!("COPY --from={runner_image} /usr/local/bin/bench /usr/local/lib/bench/runner");
         let mut copy_lines = Vec::new();
@@ -102,7 +108,7 @@ impl DockerfileStages {
                 .map(copy_rust_toolchain)
                 .unwrap_or_default(),
             install_rust_channels(build_plan),
-            Vec::from_iter(has_builds.then_some(copy_runner)),
+            Vec::from_iter((has_builds || needs_python).then_some(copy_runner)),
             copy_lines.clone(),
         ]
         .concat();
@@ -145,6 +151,7 @@ impl DockerfileStages {
         DockerfileStages {
             build_stages,
             copy_lines,
+            needs_python,
         }
     }
 
@@ -157,6 +164,8 @@ impl DockerfileStages {
         } else {
             "compute,utility"
         };
+        let mut packages = run_packages(recipe, bases);
+        packages.extend(self.needs_python.then(|| PYTHON_PACKAGE.to_owned()));
         let final_stage = include_str!("../../../../docker/final.Dockerfile")
             .replace("@BASE@", &bases.run)
             .replace(
@@ -166,10 +175,7 @@ impl DockerfileStages {
             .replace("@CAPABILITIES@", capabilities)
             .replace("@RUNNER@", runner_image)
             .replace("@SIDES@", &self.copy_lines.join("\n"))
-            .replace(
-                "@PACKAGES@",
-                &exec_form_arguments(&run_packages(recipe, bases)),
-            );
+            .replace("@PACKAGES@", &exec_form_arguments(&packages));
         self.build_stages + &final_stage
     }
 }
@@ -234,6 +240,10 @@ fn copy_from_context(folder: &str) -> String {
 fn build_packages(build_plan: &BuildPlan, bases: &BaseImages) -> Vec<String> {
     let recipe = &build_plan.workload().recipe;
     let mut packages = recipe.image.build_packages.clone();
+    if build_plan.packages(SideId::A).is_some() {
+        packages
+            .extend([PYTHON_PACKAGE, "?python3-pip@pip3", "?ca-certificates"].map(String::from));
+    }
     if build_plan.scripts().next().is_none() {
         return packages;
     }

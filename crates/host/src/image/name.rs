@@ -59,7 +59,7 @@ impl ImageName {
         let repository =
             format!("{:.100}-bench", words.join("-").to_lowercase()).replace("--", "-");
         let sides = manifest.sides.iter().map(|side| {
-            if side.variant.is_empty() && side.revision != "." {
+            if side.variant.is_empty() && side.label.is_none() && side.revision != "." {
                 side.revision.clone()
             } else {
                 side.name()

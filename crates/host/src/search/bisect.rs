@@ -5,6 +5,7 @@
 use super::change_map::{ChangeMap, MeasuredGap};
 use super::classify::ChangeClassifier;
 use super::narrowing::HALVING_TIME_SHARE;
+use super::package_steps;
 use super::searcher::{NeededCommitFailed, SearchLab, SearchStopReason, SearchTask, Searcher};
 use bench_core::model::{
     ChangePattern, Commit, CommitTimeline, RunCompletion, SearchComparisonOutcome, SearchKind,
@@ -50,6 +51,9 @@ impl<L: SearchLab> Searcher<'_, L> {
             {
                 self.bisect_merged_branch(index).await?;
             }
+            if span.pattern == ChangePattern::Step {
+                self.bisect_moved_packages(index).await?;
+            }
             if follow_ups.times_kernels && span.is_a_change() {
                 tracing::info!(
                     "timing the kernels of {} and {}",
@@ -82,8 +86,43 @@ impl<L: SearchLab> Searcher<'_, L> {
             .merged_branch(&span.from, &span.to)
             .await
             .map_err(SearchStopReason::Failed)?;
-        if commits.len() < 2 {
+        let cause = self.bisect_inside(index, commits).await?;
+        (self.search.warnings)
+            .extend(cause.map(|cause| SearchWarning::BranchNotSearched { merge, cause }));
+        Ok(())
+    }
+
+    /// Finds which packages carry the change of the result's span `index`, if it ends in a release that
+    /// has moved others.
+    async fn bisect_moved_packages(&mut self, index: usize) -> Result<(), SearchStopReason> {
+        let span = &self.search.timeline.spans[index];
+        let software = self.search.software_across(span);
+        let steps = software.map_or(Vec::new(), |it| {
+            package_steps::between([&span.from, &span.to], it)
+        });
+        if steps.is_empty() {
             return Ok(());
+        }
+        let (release, broken) = (span.to.id.clone(), self.search.broken.len());
+        tracing::info!("{release} moves other packages too, so they are now moved one at a time");
+        self.search.timeline.spans[index].package_steps = steps.clone();
+        let outcome = self.bisect_inside(index, steps).await;
+        // That a mix of versions does not run says nothing against a release.
+        self.search.broken.truncate(broken);
+        (self.search.warnings)
+            .extend(outcome?.map(|cause| SearchWarning::PackagesNotSeparated { release, cause }));
+        Ok(())
+    }
+
+    /// Bisects `commits`, which lie inside the result's span `index`. Returns why they gave no result, if
+    /// they did not.
+    async fn bisect_inside(
+        &mut self,
+        index: usize,
+        commits: Vec<Commit>,
+    ) -> Result<Option<String>, SearchStopReason> {
+        if commits.len() < 2 {
+            return Ok(None);
         }
         let mut map = ChangeMap::new(commits, self.search.margin_pct);
         let bisection = self.locate_changes(&mut map, |search| {
@@ -93,16 +132,12 @@ impl<L: SearchLab> Searcher<'_, L> {
             Err(SearchStopReason::Failed(error))
                 if bench_core::exit::for_error(&error) == bench_core::exit::NO_RESULT =>
             {
-                let cause = match error.downcast_ref::<NeededCommitFailed>() {
+                Ok(Some(match error.downcast_ref::<NeededCommitFailed>() {
                     Some(failed) => failed.summary(),
                     None => text::sanitise_line(&error.to_string()),
-                };
-                self.search
-                    .warnings
-                    .push(SearchWarning::BranchNotSearched { merge, cause });
-                Ok(())
+                }))
             }
-            outcome => outcome,
+            outcome => outcome.map(|()| None),
         }
     }
 
@@ -115,8 +150,9 @@ impl<L: SearchLab> Searcher<'_, L> {
     ) -> Result<(), SearchStopReason> {
         let mut positions = BTreeSet::from([0, map.chain.last_position()]);
         tracing::info!(
-            "comparing the ends, {} commits apart",
-            map.chain.last_position()
+            "comparing the ends, {} {}s apart",
+            map.chain.last_position(),
+            self.search.noun()
         );
         loop {
             self.survey(map, positions).await?;

@@ -249,6 +249,7 @@ impl<'a> ChangeClassifier<'a> {
                 pattern,
                 likely_range: likely.map(|it| it.map(commit)),
                 branch: None,
+                package_steps: Vec::new(),
             }
         };
         CommitTimeline {

@@ -9,6 +9,7 @@ mod change_map;
 mod classify;
 mod history;
 mod narrowing;
+mod package_steps;
 mod searcher;
 
 pub use bisect::BisectFollowUps;

@@ -196,9 +196,10 @@ impl<L: SearchLab> Searcher<'_, L> {
     ) -> Result<Option<(SuspectedChange, SuspectedChange)>, SearchStopReason> {
         let (from, to, change) = (suspected.from, suspected.to, suspected.change);
         tracing::info!(
-            "{:+.1}% lies within {} commits, which takes about {} more to try; now {}",
+            "{:+.1}% lies within {} {}s, which takes about {} more to try; now {}",
             bench_core::stats::log_ratio_to_pct(change),
             to - from,
+            self.search.noun(),
             (to - from).next_power_of_two().ilog2(),
             map.chain.commits[middle].short()
         );

@@ -299,7 +299,7 @@ impl<'a, L: SearchLab> Searcher<'a, L> {
     /// Copies the warnings of one comparison into the search, unless it has them already.
     pub(super) fn collect_warnings(&mut self, record: &Record) {
         let sides = record.plan().sides.iter();
-        let commits = Vec::from_iter(sides.map(|side| side.short_commit().to_owned()));
+        let commits = Vec::from_iter(sides.map(|side| side.name()));
         // Most steps of a search have some changed file that nothing reads. What the checks find
         // is told where it leaves a change undecided, or where the user has accepted it.
         let is_for_a_search = |it: &&Finding| match it {

@@ -109,6 +109,7 @@ impl GitSource {
                 subject: text::sanitise_line(&subject),
                 is_merge: commit.parent_count() > 1,
                 changed_timers: self.timers_changed_by(objects, before, id, timer_files)?,
+                packages: None,
             })
         };
         chain.into_iter().map(describe).collect()

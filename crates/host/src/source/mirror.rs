@@ -7,6 +7,7 @@ use super::remote::GitRemote;
 use anyhow::{Context, Result};
 use bench_core::exit::Interrupted;
 use bench_core::{folders, text};
+use bench_runner::cache::IN_USE_FILE;
 use git2::{Oid, Repository};
 use std::fs::File;
 
@@ -20,10 +21,6 @@ const PULL_REFS: [&str; 3] = [
 /// The ref in a mirror that holds the commit of the remote's `HEAD`. The mirror's own `HEAD` points
 /// at it.
 const REMOTE_HEAD: &str = "refs/bench/HEAD";
-
-/// The name of the file in a mirror on which every reader holds a shared lock, so that cleaning the
-/// cache does not remove the mirror.
-pub const IN_USE_FILE: &str = "in-use";
 
 /// Returns the refs under which the known hosting services keep the pull request `number`.
 pub fn pull_refs(number: &str) -> [String; 3] {

@@ -21,7 +21,6 @@ mod tree_leaves;
 
 pub use export::ExportedTree;
 pub use minimal_git::refresh_index;
-pub use mirror::IN_USE_FILE;
 pub use repository::{
     CheckoutFileState, GitSource, RepoPreference, addresses_of_checkout, checkout_root, is_tracked,
 };

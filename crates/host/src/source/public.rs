@@ -44,6 +44,9 @@ fn collect(
 impl GitSource {
     /// Whether anyone can fetch `commits`, with their submodules.
     pub fn are_public(&self, commits: &[Oid]) -> Result<bool> {
+        if self.is_a_plain_folder() {
+            return Ok(false);
+        }
         let (top_level, mut by_url) = (NestedRepository::top_level(self)?, BTreeMap::new());
         for commit in commits {
             collect(&top_level, *commit, &mut by_url)?;

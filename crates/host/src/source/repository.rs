@@ -42,6 +42,8 @@ pub struct GitSource {
     pub(super) bypassed_checkout: Option<Repository>,
     /// A temporary bare repository that holds the objects of the working tree's snapshot.
     pub(super) snapshot_store: Option<SnapshotStore>,
+    /// The folder outside git that stands in for a checkout, if this is one.
+    pub(super) plain_folder: Option<PathBuf>,
 }
 
 impl GitSource {
@@ -92,6 +94,7 @@ impl GitSource {
             mirror: None,
             bypassed_checkout: None,
             snapshot_store: None,
+            plain_folder: None,
         })
     }
 
@@ -105,6 +108,7 @@ impl GitSource {
             mirror: None,
             bypassed_checkout,
             snapshot_store: None,
+            plain_folder: None,
         }
     }
 
@@ -173,12 +177,14 @@ impl GitSource {
 
     /// Returns the root of the user's working copy, if there is one.
     pub fn checkout(&self) -> Option<&Path> {
-        working_copy(self.user_repository()?)
+        (self.plain_folder.as_deref()).or_else(|| working_copy(self.user_repository()?))
     }
 
     /// Returns how the checkout's file at `path`, which is relative to its root, stands to HEAD.
     pub fn file_state(&self, path: &Path) -> Option<CheckoutFileState> {
-        let repository = self.user_repository()?;
+        let repository = self
+            .user_repository()
+            .filter(|_| !self.is_a_plain_folder())?;
         let head = repository.head().ok()?.peel_to_tree().ok()?;
         let Ok(entry) = head.get_path(path) else {
             return Some(CheckoutFileState::New);
@@ -381,7 +387,10 @@ pub fn addresses_of_checkout(folder: &Path) -> Vec<String> {
 fn discover(path: &Path, repo: Option<&UserText>) -> Result<Repository> {
     Repository::discover(path).map_err(|error| match (repo, error.code()) {
         (None, ErrorCode::NotFound) => {
-            refusal!("this folder is not in a git checkout; go to one, or pass --repo URL|PATH")
+            refusal!(
+                "this folder is not in a git checkout; go to one, or pass --repo URL|PATH. Sides \
+                      that differ only in --command, --with or --vary need none"
+            )
         }
         (Some(repo), ErrorCode::NotFound) => {
             refusal!("--repo `{repo}` is neither a git repository nor a URL")

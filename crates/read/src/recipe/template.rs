@@ -27,14 +27,44 @@ pub fn placeholder_names(template: &str) -> impl Iterator<Item = &str> {
 /// Escapes anything in the text that looks like a placeholder, so that `TemplateFiller` turns the
 /// result back into the original text.
 pub fn escape(text: &str) -> String {
+    escape_all_but(text, &[])
+}
+
+/// Does as `escape` does, but leaves the placeholders of the variables `kept`.
+pub fn escape_all_but(text: &str, kept: &[&str]) -> String {
     let double_braces = |found: &Captures| {
-        if found.name("name").or(found.name("literal")).is_some() {
+        let name = found.name("name").filter(|it| !kept.contains(&it.as_str()));
+        if name.or(found.name("literal")).is_some() {
             format!("{{{}}}", &found[0])
         } else {
             found[0].to_owned()
         }
     };
     PLACEHOLDER.replace_all(text, double_braces).into_owned()
+}
+
+/// Returns the template of a command in which `sh` runs `script`. The values of the `variables` in it
+/// reach the shell as arguments, so that they stay text.
+pub fn through_a_shell(script: &str, variables: &[&str]) -> String {
+    let mut used = Vec::new();
+    let script = PLACEHOLDER.replace_all(script, |found: &Captures| {
+        if !found
+            .name("name")
+            .is_some_and(|it| variables.contains(&it.as_str()))
+        {
+            return found[0].to_owned();
+        }
+        used.push(found[0].to_owned());
+        let parameter = format!("${{{}}}", used.len());
+        match open_quote(&script[..found.get_match().start()]) {
+            None => format!("\"{parameter}\""),
+            Some('\'') => format!("'\"{parameter}\"'"),
+            Some(_) => parameter,
+        }
+    });
+    let name = (!used.is_empty()).then(|| "sh".to_owned());
+    let start = ["sh".to_owned(), "-c".to_owned(), escape(&script)];
+    bench_core::text::shell_words(start.into_iter().chain(name).chain(used))
 }
 
 /// Replaces the `{variable}` placeholders in a recipe's commands with the variables' values.
@@ -143,7 +173,7 @@ impl<'a> TemplateFiller<'a> {
 }
 
 /// Returns the quote character that is still open at the end of a piece of shell script, if any.
-fn open_quote(script: &str) -> Option<char> {
+pub fn open_quote(script: &str) -> Option<char> {
     let mut open = None;
     let mut characters = script.chars();
     while let Some(c) = characters.next() {
@@ -191,6 +221,21 @@ mod tests {
             ] {
                 assert_eq!(filler.fill_text(&escape(text)), text);
             }
+        });
+    }
+
+    #[test]
+    fn a_command_through_a_shell_gets_its_values_as_text() {
+        with_filler(|filler| {
+            let template = through_a_shell(r#"printf '%s\n' {x} "{x}" '{x}' {n} | cat"#, &["x"]);
+            let argv = filler.fill_command(&template);
+            let output = std::process::Command::new(&argv[0])
+                .args(&argv[1..])
+                .output();
+            assert_eq!(
+                String::from_utf8(output.unwrap().stdout).unwrap(),
+                format!("{HOSTILE}\n").repeat(3) + "{n}\n"
+            );
         });
     }
 

@@ -88,7 +88,7 @@ fn chart(search: &Search) -> Markup {
         text.end x="100%" y=(HEIGHT + 38.0) { (printable(last.commit.short())) }
     };
     html! {
-        h2 { "Each commit against the first, with its 95% interval" }
+        h2 { "Each " (search.noun()) " against the first, with its 95% interval" }
         (svg("The change along the commits, with its steps named", HEIGHT + 44.0, content))
     }
 }

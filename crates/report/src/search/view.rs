@@ -33,7 +33,7 @@ pub fn headline(search: &Search) -> String {
             ChangePattern::Gradual => {
                 Some(format!("From {from} to {to} it gradually got {change}."))
             }
-            ChangePattern::Step => Some(format!("{to} made it {change}.")),
+            ChangePattern::Step => Some(format!("{to} made it {change}.{}", main_share(span))),
             ChangePattern::Range => Some(format!("Between {from} and {to} it got {change}.")),
         }
     };
@@ -47,28 +47,37 @@ pub fn headline(search: &Search) -> String {
     let found = Vec::from_iter(innermost.into_iter().filter_map(summarise)).join(" ");
     match (found.is_empty(), is_any_undecided) {
         _ if !search.is_finished => "The search is unfinished.".to_owned(),
-        (true, true) => "The search could not name a commit.".to_owned(),
+        (true, true) => format!("The search could not name a {}.", search.noun()),
         (true, false) => "The speed has not changed.".to_owned(),
-        (false, true) => found + " Other commits are undecided.",
+        (false, true) => format!("{found} Other {}s are undecided.", search.noun()),
         (false, false) => found,
     }
 }
 
+/// Says which of the packages that a release moved carries most of its change, if one is known to.
+fn main_share(span: &CommitSpan) -> String {
+    let shares = span.package_shares();
+    let main = shares.first().filter(|it| it.span.is_a_change());
+    main.map_or(String::new(), |it| {
+        let packages = words::search::packages_of(it);
+        format!(" {:.0}% of that comes from {packages}.", it.share_pct)
+    })
+}
+
 /// Describes what was searched: the program, the range of commits and the metric.
 pub fn subtitle(search: &Search) -> String {
-    let [old, new] = &search.ends;
+    let [old, new] = search.ends.each_ref().map(|it| match it.packages {
+        Some(_) => it.id.clone(),
+        None => format!("{} ({})", it.name, it.short()),
+    });
     let metric = search
         .tracked_metric
         .as_ref()
         .map(|it| format!("; {}, where {} is better", it.name, it.better));
     format!(
-        "{}: {} from {} ({}) to {} ({}){}",
+        "{}: {} from {old} to {new}{}",
         search.program,
-        words::search::commits(search.commits),
-        old.name,
-        old.short(),
-        new.name,
-        new.short(),
+        words::search::commits(search, search.commits),
         metric.unwrap_or_default()
     )
 }
@@ -84,6 +93,10 @@ pub fn status_note(search: &Search) -> Option<&'static str> {
 pub fn sections(search: &Search) -> Vec<SearchReportSection> {
     let mut sections = vec![commits_section(search, &search.timeline, None)];
     for span in &search.timeline.spans {
+        if !span.package_steps.is_empty() {
+            sections.extend(packages_section(search, span));
+            continue;
+        }
         let title = format!("Inside the merge {}", span.to.short());
         sections.extend(
             span.branch
@@ -94,6 +107,16 @@ pub fn sections(search: &Search) -> Vec<SearchReportSection> {
     let kernel_comparisons = search.comparisons.iter().filter(|it| it.question.is_none());
     sections.extend(kernel_comparisons.filter_map(|it| kernels_section(it.record()?)));
     sections
+}
+
+fn packages_section(search: &Search, span: &CommitSpan) -> Option<SearchReportSection> {
+    let shares = Some(span.package_shares()).filter(|it| !it.is_empty())?;
+    let sentence = |it| ("share", words::search::describe_share(search, it));
+    Some(SearchReportSection {
+        title: Some(format!("The packages that {} moves", span.to.short())),
+        sentences: shares.iter().map(sentence).collect(),
+        table: None,
+    })
 }
 
 fn commits_section(
@@ -132,12 +155,12 @@ fn table(search: &Search, timeline: &CommitTimeline) -> ReportTable {
     let against = format!("against {}", first.commit.short());
     let mut table = ReportTable::with_header([
         "#",
-        "commit",
+        search.noun(),
         name,
         &against,
         "against the row above",
         "step",
-        "subject",
+        first.commit.packages.as_ref().map_or("subject", |_| ""),
     ]);
     let change = |delta: &Option<CommitDelta>| {
         delta
@@ -167,7 +190,7 @@ fn kernels_section(record: &Record) -> Option<SearchReportSection> {
             .plan()
             .sides
             .iter_enumerated()
-            .map(|(id, it)| format!("{id} is {}", it.short_commit())),
+            .map(|(id, it)| format!("{id} is {}", it.name())),
     );
     let summary = crate::explanation::summary(&views[0]).into_iter();
     let notes = kernels.hidden_summary().into_iter().chain(kernels.notes());
@@ -212,7 +235,7 @@ pub fn measuring_summary(search: &Search) -> String {
         .unwrap_or_default();
     format!(
         "{launches} launches of {} in {seconds}{hardware}",
-        words::search::commits(commits.len())
+        words::search::commits(search, commits.len())
     )
 }
 

@@ -2,7 +2,7 @@
 //! that are identical to the baseline, and suggests the compiler flag that tests whether a
 //! difference is due to code layout.
 
-use super::layout::{OWN_PROGRAMS, TREE, side_folder};
+use super::layout::{OWN_PROGRAMS, REQUIREMENTS, TREE, side_folder};
 use super::open::Bundle;
 use super::python::VENV;
 use crate::isolation::likeness;
@@ -48,7 +48,7 @@ pub fn candidates_identical_to_baseline(bundle: &Bundle, plan: &Plan) -> Vec<Sid
             )
             .unwrap_or(false)
         };
-        [TREE, VENV, OWN_PROGRAMS]
+        [TREE, VENV, OWN_PROGRAMS, REQUIREMENTS]
             .into_iter()
             .all(has_identical_folder)
             && commands(*side)

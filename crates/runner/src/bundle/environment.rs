@@ -3,7 +3,7 @@
 //! are redirected to the side's own tree.
 
 use super::checkout::CheckoutPathMapper;
-use super::layout::{OWN_PROGRAMS, TREE};
+use super::layout::{OWN_PROGRAMS, PACKAGES, TREE};
 use super::python::{self, SidePhase};
 use crate::launch::process::{EnvironmentChanges, ProcessCommand};
 use anyhow::{Context, Result};
@@ -138,7 +138,8 @@ pub fn redirect_to_side(
     phase: SidePhase,
 ) -> Result<()> {
     python::write_hook(side)?;
-    let checkout = CheckoutPathMapper::new(&manifest.repository, side);
+    let checkout =
+        CheckoutPathMapper::new(&manifest.repository, side).filter(|_| !manifest.runs_in_place);
     if let Some(checkout) = &checkout {
         for argument in &mut command.argv {
             *argument = checkout.redirect(argument);
@@ -154,7 +155,8 @@ pub fn redirect_to_side(
         }
     }
     let venv = Some(side.join(python::VENV)).filter(|venv| venv.is_dir());
-    let in_venv = venv.iter().map(|it| it.join("bin"));
+    let packages = Some(side.join(PACKAGES)).filter(|it| it.is_dir());
+    let in_venv = packages.iter().chain(&venv).map(|it| it.join("bin"));
     let first_entries = [
         (
             "PATH",

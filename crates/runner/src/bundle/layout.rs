@@ -20,6 +20,10 @@ pub const TREE: &str = "tree";
 /// The folder inside a side's folder into which its build may install programs, which are then
 /// found before any that the user has installed.
 pub const OWN_PROGRAMS: &str = "home/.local/bin";
+/// The folder inside a side's folder that says which Python packages it needs, and holds its wheels.
+pub const REQUIREMENTS: &str = "requirements";
+/// The side's Python packages: a link into the cache, or in an image a folder.
+pub const PACKAGES: &str = "packages";
 /// The name of the file that says that a build is complete, and what it was built from.
 pub const BUILD_RECEIPT: &str = "built";
 /// The name of the file that marks a bundle as safe to evict: it was made for one comparison, and

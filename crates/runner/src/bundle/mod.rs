@@ -20,6 +20,6 @@ pub mod withheld;
 pub use cache_warmth::CacheWarmth;
 pub use layout::{
     BUILD_RECEIPT, BUNDLE_MARKER, DEFAULT_ROOT, EMBEDDED, EVICTABLE_MARKER, INPUTS, OWN_PROGRAMS,
-    REDIRECTS_FILE, TREE, side_folder,
+    PACKAGES, REDIRECTS_FILE, REQUIREMENTS, TREE, side_folder,
 };
 pub use open::Bundle;

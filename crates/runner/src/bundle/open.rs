@@ -53,8 +53,11 @@ impl Bundle {
         seed: u32,
     ) -> Result<process::ProcessCommand> {
         let folder = self.root.join(side_folder(side));
-        let mut command =
-            launch::resolve_command(&folder.join(TREE), &self.workload, template, values, seed)?;
+        let tree = match self.manifest.runs_in_place {
+            true => PathBuf::from(&self.manifest.repository),
+            false => folder.join(TREE),
+        };
+        let mut command = launch::resolve_command(&tree, &self.workload, template, values, seed)?;
         command
             .environment
             .splice(0..0, environment::for_side(&folder)?);

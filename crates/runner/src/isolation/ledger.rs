@@ -71,10 +71,11 @@ pub struct OutsideWritesLedger(HashMap<PathBuf, LedgerEntry>);
 /// and run in the same way.
 pub fn maker_id(side: &Side) -> String {
     text::digest(format!(
-        "{} {:?} {:?}",
+        "{} {:?} {:?}{}",
         side.commit,
         side.variant.exposed(),
-        side.build
+        side.build,
+        side.label.as_deref().unwrap_or_default()
     ))
 }
 

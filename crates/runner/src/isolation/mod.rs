@@ -33,4 +33,4 @@ pub use redirect::Redirects;
 pub use shared_files::scratch_files;
 pub use violation::{Violation, ViolationKind};
 pub use write_guard::WriteGuard;
-pub use zones::{Zone, ZoneMap, is_for_everyone};
+pub use zones::{Zone, ZoneMap, is_for_everyone, split_at_package_folder};

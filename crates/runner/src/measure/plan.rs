@@ -21,7 +21,8 @@ pub fn plan(spec: &RunSpec, manifest: &BundleManifest, workload: &Workload) -> R
     let is_staged = spec.staged.or(workload.recipe.run.is_staged) == Some(true);
     check_probe_options(spec, is_staged, &workload.recipe)?;
     let vars = workload.resolve_vars(&manifest.vars.clone().with(&spec.vars))?;
-    let default_precision_pct = workload.reader_kind.default_precision_pct(&vars);
+    let default_precision_pct =
+        (workload.reader_kind.default_precision_pct(&vars)).or(manifest.default_precision_pct);
     let arguments = manifest
         .rebuild_arguments
         .iter()

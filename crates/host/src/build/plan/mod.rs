@@ -16,6 +16,10 @@ use crate::source::{GitSource, WORKING_TREE};
 use bench_core::model::{BundleManifest, PerSide, Secret, SideId, UserText, secret};
 use bench_core::text;
 use bench_read::readers::Workload;
+use bench_runner::bundle::python::SidePhase;
+use bench_runner::bundle::withheld;
+use bench_runner::interrupt::Interrupt;
+use bench_runner::packages::{PackageInstaller, PackageRequest};
 use git2::Oid;
 use side_build::SideBuild;
 use std::path::{Path, PathBuf};
@@ -41,6 +45,8 @@ struct SharedPlanContext {
     recipe: ChosenRecipe,
     /// The commit that the recipe and overlays are taken from: the baseline of the user's request.
     recipe_commit: Oid,
+    /// The commits of the sides of the user's request.
+    requested_commits: Vec<Oid>,
     /// The recipe files on disk that were read while choosing the recipe.
     recipe_files: Vec<PathBuf>,
     working_tree_times: WorkingTreeMtimeOverrides,
@@ -91,9 +97,19 @@ impl BuildPlan {
         self.shared.source()
     }
 
-    /// Returns the user's files that the plan depends on: recipes, overlays and inputs.
+    /// Returns the user's files that the plan depends on: recipes, overlays, inputs and wheels.
     pub fn files_read(&self) -> Vec<PathBuf> {
-        [self.extras.files_read(), self.shared.recipe_files.clone()].concat()
+        [
+            self.extras.files_read(),
+            self.shared.recipe_files.clone(),
+            self.wheels(),
+        ]
+        .concat()
+    }
+
+    fn wheels(&self) -> Vec<PathBuf> {
+        let requests = self.builds.iter().flat_map(|it| &it.packages);
+        requests.flat_map(|it| it.wheel_paths.clone()).collect()
     }
 
     /// Returns the user's files that a side takes from the working tree although git does not track
@@ -114,7 +130,9 @@ impl BuildPlan {
     /// Whether anyone can get all that the sides are made of, the recipe aside.
     pub fn is_public(&self) -> anyhow::Result<bool> {
         let commits = Vec::from_iter(self.builds.iter().map(|build| build.commit));
-        Ok(self.extras.files_read().is_empty() && self.source().are_public(&commits)?)
+        Ok(self.extras.files_read().is_empty()
+            && self.wheels().is_empty()
+            && self.source().are_public(&commits)?)
     }
 
     /// Returns the secrets in the build commands and in the environment, which must be hidden if a
@@ -128,9 +146,10 @@ impl BuildPlan {
             .collect()
     }
 
-    /// Returns the timestamps to give the changed files, if `side` is the working tree.
+    /// Returns the timestamps to give the changed files, if `side` is the working tree or a plain folder.
     pub fn file_times(&self, side: SideId) -> Option<&WorkingTreeMtimeOverrides> {
-        (self.manifest.sides[side].revision == WORKING_TREE)
+        [WORKING_TREE, ""]
+            .contains(&&*self.manifest.sides[side].revision)
             .then_some(&self.shared.working_tree_times)
     }
 
@@ -138,6 +157,26 @@ impl BuildPlan {
     /// build.
     pub fn script(&self, side: SideId) -> Option<&UserText> {
         self.builds[side].script.as_ref()
+    }
+
+    /// Returns the side's request for Python packages. Either all sides have one, or none has.
+    pub fn packages(&self, side: SideId) -> Option<&PackageRequest> {
+        self.builds[side].packages.as_ref()
+    }
+
+    /// Returns what installs the packages of `side` on this machine, for a side in `folder`.
+    pub fn installer<'a>(
+        &self,
+        side: SideId,
+        folder: &'a Path,
+        interrupt: &'a Interrupt,
+    ) -> PackageInstaller<'a> {
+        PackageInstaller {
+            title: self.title(side),
+            side: folder,
+            withheld: withheld::removals(&self.workload().recipe, SidePhase::Build),
+            interrupt,
+        }
     }
 
     /// Returns the build command of each side that needs a build.
@@ -162,7 +201,7 @@ impl BuildPlan {
             .collect()
     }
 
-    /// Returns the first earlier side that has the same commit and build command, and so shares
+    /// Returns the first earlier side that has the same commit, build command and packages, and so shares
     /// this side's build.
     pub fn identical_earlier_side(&self, side: SideId) -> Option<SideId> {
         let is_identical = |other: &SideId| self.builds[*other].is_same_as(&self.builds[side]);

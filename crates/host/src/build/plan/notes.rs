@@ -22,7 +22,10 @@ pub(super) fn on_commits(
     }
     let (baseline, baseline_build) = (&sides[SideId::A], &builds[SideId::A]);
     for side in sides.keys().filter(|side| side.is_candidate()) {
-        if builds[side].is_same_as(baseline_build) && sides[side].variant == baseline.variant {
+        if builds[side].is_same_as(baseline_build)
+            && (&sides[side].variant, &sides[side].label) == (&baseline.variant, &baseline.label)
+            && !source.is_a_plain_folder()
+        {
             notes.push(Finding::SameCommit { side });
         } else if !is_working_tree(baseline)
             && let Some((commits, base)) =

@@ -1,15 +1,20 @@
 //! Works out how each side is built: its command, with the recipe's variables filled in. It also
 //! describes the sides in the bundle's manifest, with the arguments that would build them again.
 
+use crate::build::packages::{self, CommitPins, GivenPackages};
 use crate::build::python_build;
 use crate::build::request::{BuildRequest, VarsKeptInBundle};
 use crate::source::{GitSource, RepoPreference, WORKING_TREE};
 use anyhow::Result;
 use bench_core::model::{BundleManifest, PerSide, Secret, Side, SideId, UserText, secret};
 use bench_core::store::attempts;
-use bench_core::{refuse, text};
+use bench_core::{refuse, regex, text};
 use bench_read::readers::Workload;
+use bench_read::recipe::RunFolder;
 use bench_read::recipe::template::{self, TemplateFiller};
+use bench_read::requirements;
+use bench_runner::bundle::{TREE, python};
+use bench_runner::packages::PackageRequest;
 use git2::Oid;
 use std::path::Path;
 
@@ -40,12 +45,16 @@ pub(super) struct SideBuild {
     used_vars: Vec<String>,
     /// The secrets in the side's variables and in its build command.
     pub secrets: Vec<Secret>,
+    /// The side's Python packages. Either all sides have a request, or none has.
+    pub packages: Option<PackageRequest>,
 }
 
 impl SideBuild {
-    /// Whether the two have the same commit and command, so that one build serves both.
+    /// Whether the two have the same commit, command and packages, so that one build serves both.
     pub fn is_same_as(&self, other: &SideBuild) -> bool {
-        self.commit == other.commit && self.script == other.script
+        self.commit == other.commit
+            && self.script == other.script
+            && self.packages == other.packages
     }
 }
 
@@ -54,6 +63,10 @@ pub(super) struct SideBuildPlanner<'a> {
     pub request: &'a BuildRequest,
     pub workload: &'a Workload,
     pub source: &'a GitSource,
+    /// For each side, the values of `--with` that apply to it.
+    pub given_packages: PerSide<Vec<UserText>>,
+    /// The ends of the search that the sides are a step of. Their pins count as other sides' do.
+    pub ends: &'a [Oid],
 }
 
 impl SideBuildPlanner<'_> {
@@ -75,6 +88,7 @@ impl SideBuildPlanner<'_> {
             side.build = build.script.as_ref().map(UserText::to_string);
             builds.push(build);
         }
+        self.plan_packages(&mut builds, manifest)?;
         manifest.build_vars = builds
             .iter()
             .flat_map(|build: &SideBuild| build.used_vars.clone())
@@ -117,7 +131,108 @@ impl SideBuildPlanner<'_> {
             script,
             used_vars,
             secrets,
+            packages: None,
         })
+    }
+
+    /// Gives every side its request for packages, if the user or the commits set any apart.
+    fn plan_packages(
+        &self,
+        builds: &mut PerSide<SideBuild>,
+        manifest: &BundleManifest,
+    ) -> Result<()> {
+        let mut commits = Vec::from_iter(builds.iter().map(|it| it.commit));
+        commits.extend(self.ends);
+        let has_one_commit = commits.iter().all(|it| *it == commits[0]);
+        let pins = match !has_one_commit && self.runs_on_the_users_python(builds, manifest)? {
+            true => commits
+                .iter()
+                .map(|it| CommitPins::read(self.source, *it))
+                .collect::<Result<_>>()?,
+            false => Vec::new(),
+        };
+        let mut requests = Vec::new();
+        for (id, texts) in self.given_packages.iter_enumerated() {
+            let texts = Vec::from_iter(texts.iter().map(UserText::expose));
+            let mut request = GivenPackages::parse(&texts, &self.request.working_folder)?;
+            let (mut lists, given) = (
+                pins.get(id.0)
+                    .map(|it| it.differing_among(&pins))
+                    .unwrap_or_default(),
+                request.names(),
+            );
+            for list in &mut lists {
+                list.retain(|it| {
+                    requirements::package_of(it).is_some_and(|it| !given.contains(&it))
+                });
+            }
+            [request.pins, request.locked] = lists;
+            request.interpreter = self.interpreter_of(id, manifest)?;
+            requests.push(request);
+        }
+        if self.given_packages.iter().any(|it| !it.is_empty())
+            || requests.iter().any(PackageRequest::has_pins)
+        {
+            builds
+                .iter_mut()
+                .zip(requests)
+                .for_each(|(build, it)| build.packages = Some(it));
+        }
+        Ok(())
+    }
+
+    /// Whether the program seems to be Python, and its commands do not install its dependencies.
+    fn runs_on_the_users_python(
+        &self,
+        builds: &PerSide<SideBuild>,
+        manifest: &BundleManifest,
+    ) -> Result<bool> {
+        let (baseline, side) = (&builds[SideId::A], &manifest.sides[SideId::A]);
+        let mut run = self.workload.recipe.run_command(SideId::A, side).to_owned();
+        let words = shlex::split(&run).unwrap_or_default();
+        for script in words
+            .iter()
+            .take(2)
+            .filter(|it| bench_read::recipe::stays_inside_tree(it) && !it.ends_with(".py"))
+        {
+            run += &format!(
+                "\n{}",
+                text::decode(
+                    &self
+                        .source
+                        .read_file(baseline.commit, script)?
+                        .unwrap_or_default()
+                )
+            );
+        }
+        let mut is_python = regex!(r"\b(python[\d.]*|pytest|torchrun|uv)\b|\.py\b").is_match(&run);
+        for file in python::PROJECT_FILES {
+            is_python |= self.source.read_file(baseline.commit, file)?.is_some();
+        }
+        let commands = format!(
+            "{run}\n{}",
+            baseline.script.as_ref().map_or("", UserText::expose)
+        );
+        let installs = regex!(
+            r"(?:pip3? +(?:install|sync)|uv +(?:sync|run)|poetry +install|pdm +(?:install|sync))[^\n;&|]*"
+        );
+        let mut installs = installs.find_iter(&commands).map(|it| it.as_str());
+        Ok(is_python && installs.all(|it| it.contains("--no-deps") || it.contains("--no-sync")))
+    }
+
+    fn interpreter_of(&self, id: SideId, manifest: &BundleManifest) -> Result<String> {
+        let (recipe, side) = (&self.workload.recipe, &manifest.sides[id]);
+        let values = self
+            .workload
+            .resolve_vars(&self.request.vars.clone().with(&side.variant))?;
+        let argv = TemplateFiller::exposing_secrets(&recipe.vars, &values)
+            .fill_command(recipe.run_command(id, side));
+        let folder = match &recipe.run.folder {
+            _ if manifest.runs_in_place => self.request.working_folder.clone(),
+            RunFolder::InTree(folder) => Path::new(TREE).join(folder),
+            RunFolder::ContainingProgram => TREE.into(),
+        };
+        Ok(packages::interpreter_of(&argv, &folder, recipe))
     }
 
     /// Returns a side's build command before its variables are filled in: the request's, else the
@@ -163,10 +278,12 @@ impl SideBuildPlanner<'_> {
     /// Returns the command-line arguments that would build the same sides again.
     fn reproducing_arguments(&self, sides: &PerSide<Side>) -> Vec<String> {
         let request = self.request;
-        let revision_count = if request.vary.is_empty() {
-            sides.len()
-        } else {
-            1
+        let is_the_default =
+            request.revisions.is_empty() && sides[SideId::A].revision == WORKING_TREE;
+        let revision_count = match request.revisions.len() {
+            _ if is_the_default => 0,
+            0 | 1 => 1,
+            _ => sides.len(),
         };
         let revision_argument = |side: &Side| match side.revision.as_str() {
             // The name is kept instead of the commit id, because it selects the working tree or the
@@ -192,6 +309,16 @@ impl SideBuildPlanner<'_> {
         }
         if let Some(call) = &request.call {
             add_option("--call", &call.function);
+        }
+        let given = Vec::from_iter(self.given_packages.iter().map(|it| UserText::join(it, " ")));
+        let is_for_all = request.packages.len() == 1 && given.iter().all(|it| *it == given[0]);
+        for packages in given.iter().take(if is_for_all { 1 } else { given.len() }) {
+            if !self.given_packages[SideId::A].is_empty() {
+                add_option("--with", packages.shown());
+            }
+        }
+        for command in &request.commands {
+            add_option("--command", command.shown());
         }
         if let Some(build) = &request.build_command {
             add_option("--build", build.shown());

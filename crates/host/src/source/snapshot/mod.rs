@@ -8,6 +8,7 @@
 mod attempts;
 mod checkout_git;
 mod disk_state;
+mod plain_folder;
 mod tree_writer;
 
 use super::lfs_pointer::LfsPointer;
@@ -18,6 +19,7 @@ use anyhow::{Context, Result};
 use bench_core::refuse;
 use bench_runner::cleanup::{self, CleanupItem, CleanupRegistration};
 use bench_runner::interrupt::Interrupt;
+use bench_runner::isolation::likeness;
 use checkout_git::{CheckoutGit, Conversion};
 use disk_state::{DiskFile, DiskState};
 use git2::{ObjectType, Oid, Repository};
@@ -69,7 +71,7 @@ fn commit_working_tree(store: &Repository, tree: Oid, head: &git2::Commit) -> Re
 }
 
 /// The files in which the working tree differs from HEAD. Each list is sorted by modification time,
-/// oldest first.
+/// oldest first, except that untracked native code comes before all else.
 #[derive(Default)]
 pub struct WorkingTreeChanges {
     pub untracked: Vec<PathBuf>,
@@ -121,7 +123,10 @@ impl GitSource {
             changes: WorkingTreeChanges::default(),
             changed_bytes: 0,
         };
-        let commit = writer.snapshot_checkout(root)?;
+        let commit = match self.is_a_plain_folder() {
+            true => writer.snapshot_plain_folder()?,
+            false => writer.snapshot_checkout(root)?,
+        };
         let mut changes = writer.changes;
         for files in [&mut changes.untracked, &mut changes.edited] {
             files.sort_by_cached_key(|file| {
@@ -131,6 +136,8 @@ impl GitSource {
                     .ok()
             });
         }
+        // Compiled files must look older than their sources, so that each side's build makes its own.
+        (changes.untracked).sort_by_cached_key(|it| !likeness::is_native_code(&root.join(it)));
         Ok((commit, changes))
     }
 

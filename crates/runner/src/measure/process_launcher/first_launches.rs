@@ -64,7 +64,7 @@ pub struct FirstLaunchWatcher<'a> {
     own_scratch_files: BTreeSet<PathBuf>,
     sides_not_using_build_site: HashSet<SideId>,
     used_changes: UsedChanges<'a>,
-    installed_packages: InstalledPackages<'a>,
+    pub installed_packages: InstalledPackages<'a>,
     /// Whether a first launch has started Python. Without watching, that goes by the command.
     pub has_run_python: bool,
 }
@@ -438,6 +438,7 @@ impl<'a> FirstLaunchWatcher<'a> {
         benchmark
             .into_iter()
             .chain(self.installed_packages.conflict(sides))
+            .chain(self.installed_packages.without_difference(sides))
             .collect()
     }
 

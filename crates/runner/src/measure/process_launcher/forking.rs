@@ -12,6 +12,7 @@ use crate::interrupt::Interrupt;
 use crate::launch::fork::{ForkReport, ParentKey, PreloadedParent};
 use crate::launch::process::ProcessCommand;
 use crate::measure::LaunchRequest;
+use crate::packages;
 use crate::watch::{self, Watch};
 use bench_core::model::{CellId, Finding, LaunchError, LaunchPurpose, Plan, SideId};
 use bench_core::stats;
@@ -100,6 +101,7 @@ impl<'a> Forking<'a> {
             && watch::obstacle().is_none()
             && memory.obstacle.is_none();
         memory.parent.take_if(|it| it.key != key);
+        (memory.excluded).extend(packages::module_names_that_differ(bundle));
         if is_on && memory.parent.is_none() {
             memory.parent = PreloadedParent::kept_for(&key, plan.spec.keep_warm);
         }

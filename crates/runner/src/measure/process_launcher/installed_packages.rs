@@ -1,9 +1,12 @@
-//! Notices sides that ask for different versions of a Python package, and yet both run on the one
-//! that is installed. Whatever the new version changes would go unmeasured.
+//! Keeps track of the software that the sides' first launches use. It notices sides that ask for
+//! different versions of a Python package, and yet run on the same one. Whatever the new version
+//! changes would go unmeasured.
 
 use crate::bundle::{Bundle, TREE, python, side_folder};
 use crate::isolation::FileUses;
-use bench_core::model::{Evidence, SideId, secret};
+use crate::packages::{PackageListing, PackageRequest};
+use crate::software::{self, LoadedPackages};
+use bench_core::model::{Evidence, PerSide, SideId, Software, secret};
 use bench_core::text;
 use bench_read::requirements::{self, normalised};
 use std::collections::{BTreeMap, BTreeSet};
@@ -63,10 +66,18 @@ fn module_name(file_name: &str) -> String {
     normalised(file_name.split('.').next().unwrap_or_default())
 }
 
+/// What one side's watched launches have used.
+#[derive(Default)]
+struct WatchedSoftware {
+    modules: OutsideModules,
+    packages: LoadedPackages,
+    interpreters: BTreeSet<String>,
+}
+
 /// The installed Python packages that each side has used.
 pub struct InstalledPackages<'a> {
     bundle: &'a Bundle,
-    by_side: BTreeMap<SideId, OutsideModules>,
+    by_side: BTreeMap<SideId, WatchedSoftware>,
 }
 
 impl<'a> InstalledPackages<'a> {
@@ -77,8 +88,17 @@ impl<'a> InstalledPackages<'a> {
         }
     }
 
+    fn folder(&self, side: SideId) -> PathBuf {
+        self.bundle.root.join(side_folder(side))
+    }
+
     pub fn add(&mut self, side: SideId, launch: &FileUses) {
-        let modules = self.by_side.entry(side).or_default();
+        let folder = self.folder(side);
+        let watched = self.by_side.entry(side).or_default();
+        watched.packages.add(launch, &folder);
+        if watched.interpreters.is_empty() {
+            watched.interpreters = software::interpreters_in(launch);
+        }
         let is_a_module = |path: &Path| {
             path.extension()
                 .is_some_and(|it| it == "py" || it == "pyc" || it == "so")
@@ -86,15 +106,70 @@ impl<'a> InstalledPackages<'a> {
         let read = launch
             .outside()
             .filter(|it| it.was_read() && is_a_module(&it.path));
-        read.for_each(|it| modules.add(it.spelling()));
+        read.for_each(|it| watched.modules.add(it.spelling()));
+    }
+
+    /// Returns what each side has used. One that was not watched is taken to have loaded its own
+    /// version of each package that was installed for any side.
+    pub fn software(&self) -> PerSide<Software> {
+        let (sides, unwatched) = (&self.bundle.manifest.sides, WatchedSoftware::default());
+        let watched = |side| self.by_side.get(&side).unwrap_or(&unwatched);
+        let listing = |side| PackageListing::of_side(&self.folder(side)).unwrap_or_default();
+        let listings: PerSide<_> = sides.keys().map(listing).collect();
+        let loaded =
+            LoadedPackages::versions_of(&sides.keys().map(|it| &watched(it).packages).collect());
+        let of_side = |(side, mut packages): (SideId, bench_core::model::PackageVersions)| {
+            if !self.by_side.contains_key(&side) {
+                let names = listings.iter().flat_map(|it| it.installed.keys());
+                packages.extend(
+                    names.filter_map(|it| Some((it.clone(), listings[side].version(it)?.clone()))),
+                );
+            }
+            Software {
+                interpreters: watched(side).interpreters.clone(),
+                compilers: software::compilers_of(&self.folder(side)),
+                packages,
+                installed: listings[side].installed.clone(),
+            }
+        };
+        loaded.into_iter_enumerated().map(of_side).collect()
+    }
+
+    /// Returns evidence if the user gave the `sides` other packages, and none of those took part.
+    pub fn without_difference(&self, sides: [SideId; 2]) -> Option<Evidence> {
+        let given = |side| {
+            Some(
+                PackageRequest::read(&self.folder(side))
+                    .ok()??
+                    .digest_of_given(),
+            )
+        };
+        let are_watched = sides.iter().all(|it| self.by_side.contains_key(it));
+        if !are_watched || given(sides[0]) == given(sides[1]) {
+            return None;
+        }
+        let software = self.software();
+        let differing = Software::differing_packages(&sides.map(|it| &software[it]));
+        differing.is_empty().then_some(Evidence::SamePackages)
+    }
+
+    /// Whether `side` ran on a version of `package` that was chosen for it.
+    fn has_own_version(&self, side: SideId, package: &str) -> bool {
+        let (package, watched) = (requirements::canonical(package), self.by_side.get(&side));
+        PackageListing::of_side(&self.folder(side)).is_some_and(|listing| {
+            let version = listing.version(&package);
+            listing.chosen.contains(&package)
+                && version.is_some()
+                && watched.is_none_or(|it| it.packages.version(&package) == version)
+        })
     }
 
     /// Whether `side` ran on the installed `package`. Where launches are not watched, a Python
     /// project without an environment of its own is taken to.
     fn is_used_by(&self, side: SideId, package: &str) -> bool {
-        let folder = self.bundle.root.join(side_folder(side));
+        let folder = self.folder(side);
         match self.by_side.get(&side) {
-            Some(modules) => modules.include(package),
+            Some(watched) => watched.modules.include(package),
             None => {
                 let is_python = self.bundle.run_command(side).contains("python")
                     || python::is_a_project(&folder.join(TREE));
@@ -114,20 +189,20 @@ impl<'a> InstalledPackages<'a> {
             .filter(|path| requirements::lists_requirements(path));
         files.find_map(|file| {
             let [a, b] = sides.map(|side| {
-                let path = self
-                    .bundle
-                    .root
-                    .join(side_folder(side))
-                    .join(TREE)
-                    .join(file);
+                let path = self.folder(side).join(TREE).join(file);
                 let content = path
                     .is_file()
                     .then(|| text::read(&path, MAX_FILE_BYTES).ok());
                 requirements::parse(&content.flatten().unwrap_or_default())
             });
             let mut conflicts = requirements::conflicts([&a, &b]);
-            let (package, versions) = conflicts
-                .find(|(package, _)| sides.iter().all(|side| self.is_used_by(*side, package)))?;
+            let (package, versions) = conflicts.find(|(package, _)| {
+                let has_own = |side: &SideId| self.has_own_version(*side, package);
+                !sides.iter().all(has_own)
+                    && sides
+                        .iter()
+                        .all(|it| has_own(it) || self.is_used_by(*it, package))
+            })?;
             Some(Evidence::OtherPins {
                 package: package.to_owned(),
                 file: file.clone(),

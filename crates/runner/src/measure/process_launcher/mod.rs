@@ -39,8 +39,8 @@ use crate::launch::process::ProcessCommand;
 use crate::watch::FileStamp;
 use bench_core::exit::Interrupted;
 use bench_core::model::{
-    CellId, Evidence, Finding, LaunchAdvice, LaunchError, LaunchPurpose, Machine, Plan, SideId,
-    Vars,
+    CellId, Evidence, Finding, LaunchAdvice, LaunchError, LaunchPurpose, Machine, PerSide, Plan,
+    SideId, Software, Vars,
 };
 use bench_read::output::LaunchResult;
 use bench_read::readers::TunedSettings;
@@ -168,6 +168,15 @@ impl<'a> ProcessLauncher<'a> {
             self.first_launches.findings(),
         ]
         .concat()
+    }
+
+    /// Returns what each side has used besides the project's code, unless nothing is known.
+    pub fn software(&self) -> Option<PerSide<Software>> {
+        let software = self.first_launches.installed_packages.software();
+        software
+            .iter()
+            .any(|it| *it != Software::default())
+            .then_some(software)
     }
 
     /// Runs a launch, watching it if it is the side's first. Returns `None` if it failed for a

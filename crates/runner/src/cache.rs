@@ -1,16 +1,15 @@
-//! Manages the cache folder, which holds builds, bundles and git mirrors. It lists them, and
+//! Manages the cache folder, which holds builds, bundles, environments and git mirrors. It lists them, and
 //! removes the least recently used to stay within the size limit, but never one that is in use.
 //! Records and the state of rentals are kept elsewhere, so all of it is safe to delete.
 
-use crate::source::IN_USE_FILE;
+use crate::bundle::BUILD_RECEIPT;
+use crate::bundle::build_site::{self, BuildSite};
+use crate::bundle::{BUNDLE_MARKER, EVICTABLE_MARKER, INPUTS, REDIRECTS_FILE, side_folder};
 use anyhow::Result;
 use bench_core::model::{MAX_SIDES, SideId};
 use bench_core::store::manifest;
 use bench_core::{folders, refusal};
 use bench_read::recipe;
-use bench_runner::bundle::BUILD_RECEIPT;
-use bench_runner::bundle::build_site::{self, BuildSite};
-use bench_runner::bundle::{BUNDLE_MARKER, EVICTABLE_MARKER, INPUTS, REDIRECTS_FILE, side_folder};
 use std::collections::HashSet;
 use std::ffi::OsString;
 use std::fs::{File, TryLockError};
@@ -19,6 +18,8 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 use walkdir::WalkDir;
 
+/// The name of the file in a cache item on which each of its users holds a shared lock.
+pub const IN_USE_FILE: &str = "in-use";
 const LIMIT_VARIABLE: &str = "BENCH_CACHE_LIMIT";
 const DEFAULT_LIMIT_BYTES: u64 = 20 << 30;
 /// The name of the file whose timestamp records when a cache item was last used. It holds the
@@ -28,7 +29,7 @@ const LAST_USED_FILE: &str = ".used";
 const TRASH: &str = ".trash";
 /// The name of the file that says that a bundle's inputs are fully copied. It lies beside the
 /// inputs' folder, because any name inside that could be one of the user's.
-pub(super) const INPUTS_RECEIPT: &str = ".inputs-copied";
+pub const INPUTS_RECEIPT: &str = ".inputs-copied";
 /// The files that mark a cache item's other files as complete. They are removed first, so that a
 /// half-removed item is never taken for valid. `HEAD` does that for a git mirror.
 const RECEIPTS: [&str; 4] = [BUILD_RECEIPT, manifest::FILE_NAME, INPUTS_RECEIPT, "HEAD"];
@@ -42,16 +43,18 @@ const NEVER_REMOVED: [&str; 3] = [IN_USE_FILE, BUNDLE_MARKER, TRASH];
 pub enum CacheSection {
     Builds,
     Bundles,
+    Environments,
     Mirrors,
 }
 
-pub const CACHE_SECTIONS: [CacheSection; 3] = [
+pub const CACHE_SECTIONS: [CacheSection; 4] = [
     CacheSection::Builds,
     CacheSection::Bundles,
+    CacheSection::Environments,
     CacheSection::Mirrors,
 ];
 
-/// One build, bundle or git mirror in the cache folder.
+/// One build, bundle, environment or git mirror in the cache folder.
 pub struct CacheItem {
     pub section: CacheSection,
     pub folder: PathBuf,
@@ -76,12 +79,12 @@ pub fn limit() -> Result<u64> {
 
 /// Records that the cache item in `folder` was used just now. The caller must hold the folder's
 /// lock.
-pub(super) fn mark_used(folder: &Path) {
+pub fn mark_used(folder: &Path) {
     let _ = std::fs::write(folder.join(LAST_USED_FILE), "");
 }
 
 /// Records that the bundle in `root` was used just now, and whether the cache may evict it.
-pub(super) fn mark_bundle_used(root: &Path, is_run_immediately: bool) -> Result<()> {
+pub fn mark_bundle_used(root: &Path, is_run_immediately: bool) -> Result<()> {
     // A comparison may reuse a bundle from `bench prepare`, which must not become evictable.
     let is_prepared = root.join(LAST_USED_FILE).exists() && !root.join(EVICTABLE_MARKER).exists();
     if is_run_immediately && !is_prepared {
@@ -122,11 +125,12 @@ fn items_matching(is_wanted: fn(CacheSection, &Path) -> bool) -> Vec<CacheItem> 
     items
 }
 
-/// Removes the least recently used builds and evictable bundles, until the rest fit in `limit`
+/// Removes the least recently used builds, environments and evictable bundles, until the rest fit in `limit`
 /// bytes.
 pub fn trim(limit: u64) {
     let items = items_matching(|section, folder| {
-        section == CacheSection::Builds || folder.join(EVICTABLE_MARKER).exists()
+        matches!(section, CacheSection::Builds | CacheSection::Environments)
+            || folder.join(EVICTABLE_MARKER).exists()
     });
     let mut bytes: u64 = items.iter().map(|item| item.bytes).sum();
     for item in &items {
