@@ -1,8 +1,8 @@
 //! Measures the time and memory that bench itself uses, to check that its overhead stays small. It
 //! works only on Linux. Run `scripts/benchmarks [NAME…]` with any of `runner`, `modes`, `reading`,
 //! `harnesses`, `probe`, `scaling`, `reports`, `rebuild`, `export`, `watching`, `forking`,
-//! `forking-bias`, `explaining`, `outputs`, `attempts`, `image`, `places` and `hyperfine`, or with no
-//! name to run them all.
+//! `forking-bias`, `explaining`, `outputs`, `attempts`, `image`, `places`, `hyperfine` and `commands`,
+//! or with no name to run them all.
 
 mod costs;
 #[allow(dead_code)]
@@ -32,7 +32,7 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 use support::{RECIPE, TestProject};
 
-const BENCHMARKS: [(&str, fn()); 18] = [
+const BENCHMARKS: [(&str, fn()); 19] = [
     ("runner", runner),
     ("modes", modes),
     ("reading", reading),
@@ -51,6 +51,7 @@ const BENCHMARKS: [(&str, fn()); 18] = [
     ("image", costs::building::image),
     ("places", costs::places::places),
     ("hyperfine", costs::hyperfine::hyperfine),
+    ("commands", costs::hyperfine::two_commands),
 ];
 
 fn main() {

@@ -44,10 +44,11 @@ have_docker() {
         done
         docker info >/dev/null || return 1
     fi
-    export TEST_BASE_IMAGE=bench-test-base:1 TEST_POCL_IMAGE=bench-test-pocl:1
+    export TEST_BASE_IMAGE=bench-test-base:1 TEST_POCL_IMAGE=bench-test-pocl:1 TEST_PYTHON_IMAGE=bench-test-python:1
     local common_packages=g++,make,opencl-headers,ocl-icd-opencl-dev,clinfo
     have_image "$TEST_BASE_IMAGE" "$common_packages" &&
-        have_image "$TEST_POCL_IMAGE" "$common_packages",pocl-opencl-icd
+        have_image "$TEST_POCL_IMAGE" "$common_packages",pocl-opencl-icd &&
+        have_image "$TEST_PYTHON_IMAGE" python3-pip
 }
 
 # Builds a Docker base image with the comma-separated packages, unless it exists. It uses this
@@ -100,6 +101,13 @@ have_sshd() {
 
 have_python() {
     python3 -c 'import ensurepip' 2>/dev/null || apt_install python3-venv
+}
+
+have_uv() {
+    export TEST_UV_FOLDER=$tools/uv
+    [ -x "$TEST_UV_FOLDER/uv" ] && return
+    have_python && python3 -m venv "$tools/uv-venv" && "$tools/uv-venv/bin/pip" install --quiet uv==0.14.0 &&
+        mkdir -p "$TEST_UV_FOLDER" && cp "$tools/uv-venv/bin/uv" "$TEST_UV_FOLDER/"
 }
 
 have_vastai() {

@@ -1,6 +1,7 @@
-//! Compares bench with hyperfine on two copies of the same program. Any difference that either tool
-//! reports is a false alarm, so this counts them, both on an idle machine and under a varying load.
+//! Compares bench with hyperfine: in the false alarms that they give for two copies of the same program,
+//! and in the time that they take for two commands that differ by 5%.
 
+use crate::support::{FinishedCommand, TestProject};
 use crate::{measure_cost, prepared_project};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -68,6 +69,40 @@ pub fn hyperfine() {
         println!(
             "identical code, {load}, {TRIALS} trials: bench {bench_seconds:.1} s, different in {}; hyperfine {hyperfine_seconds:.1} s, beyond its ± in {}, by a t test on its runs in {}",
             bench_alarms, deviation_alarms, t_test_alarms
+        );
+    }
+}
+
+/// Times both tools, with their defaults, on commands of which the second does 5% more.
+pub fn two_commands() {
+    const TRIALS: usize = 10;
+    let project = TestProject::new();
+    let counting = |count| format!("awk 'BEGIN {{ for (i = 0; i < {count}; i++) sum += i % 7 }}'");
+    for (kind, commands) in [
+        (
+            "sleep of 20 ms",
+            ["sleep 0.02".to_owned(), "sleep 0.021".to_owned()],
+        ),
+        (
+            "sleep of 300 ms",
+            ["sleep 0.3".to_owned(), "sleep 0.315".to_owned()],
+        ),
+        ("an awk loop", [counting(500_000), counting(525_000)]),
+    ] {
+        let (mut found, mut seconds) = (0, [Vec::new(), Vec::new()]);
+        for _ in 0..TRIALS {
+            let mut bench = project.bench("compare");
+            bench.args(commands.iter().flat_map(|it| ["--command", it]));
+            let started = Instant::now();
+            let ran = FinishedCommand::from(bench.output().unwrap()).exits(0);
+            seconds[0].push(started.elapsed().as_secs_f64());
+            found += usize::from(ran.last_line().contains("verdict=slower"));
+            seconds[1].push(measure_cost(project.command("hyperfine", "").args(&commands)).seconds);
+        }
+        let [bench, hyperfine] = seconds.map(bench_core::stats::median);
+        println!(
+            "5% more of {kind}: bench found it in {found} of {TRIALS} trials, in {bench:.1} s; hyperfine took {hyperfine:.1} s. That is {:.2} times its time (target: 1)",
+            bench / hyperfine
         );
     }
 }

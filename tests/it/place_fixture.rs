@@ -2,6 +2,7 @@
 //! Kubernetes). Every kind of place must behave alike, so the tests of each call the same checks
 //! from here.
 
+use crate::package_index::{PRINTS_SPEED, python_recipe, with_two_wheels};
 use crate::support::*;
 use nix::sys::signal::Signal;
 use std::io::{BufRead, BufReader, Read};
@@ -165,6 +166,21 @@ impl PlaceFixture {
         assert_eq!(swept.result_lines().len(), 3);
         self.project.run("report last").gives("cell=best");
         self.assert_left_clean();
+    }
+
+    /// Checks that sides get their own packages on the other machine.
+    pub fn assert_installs_packages(&self) {
+        let project = &self.project;
+        let files = [("bench.toml", &*python_recipe()), ("run.py", PRINTS_SPEED)];
+        project.commit("python", &files);
+        let sides = with_two_wheels(project);
+        self.run(&format!(
+            "compare --build '' {sides} --repeats 2 --env \"PATH={}\"",
+            std::env::var("PATH").unwrap()
+        ))
+        .gives("a_value=100 b_value=110")
+        .says("installing its packages")
+        .says("lib (1.0 in A, 2.0 in B)");
     }
 
     /// Asserts that after `bench` gets SIGINT or SIGKILL, a partial result is kept and nothing

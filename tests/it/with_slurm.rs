@@ -165,3 +165,10 @@ fn an_interrupted_job_gives_a_partial_result_and_leaves_nothing() {
     assert_partial(running.wait().exits(1)).says("--time-limit gives it longer");
     place.assert_left_clean();
 }
+
+#[test]
+#[ignore = "needs Slurm"]
+fn a_job_installs_each_sides_packages() {
+    let (place, _turn) = cluster();
+    place.assert_installs_packages();
+}

@@ -276,3 +276,17 @@ fn a_call_is_timed_checked_and_gated_on_a_host() {
     attempt("x").exits(0).says("gate: passed");
     (place.project.run("report attempt/far --format patch")).says("+def f(x): return x");
 }
+
+#[test]
+#[ignore = "needs sshd"]
+fn a_host_installs_each_sides_packages_itself() {
+    let (place, _sshd) = ssh_host();
+    place.assert_installs_packages();
+    assert!(place.project.path("far/bench/environments").exists());
+    assert!(
+        !place
+            .project
+            .path("home/.cache/bench/environments")
+            .exists()
+    );
+}

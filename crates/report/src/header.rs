@@ -28,7 +28,7 @@ pub fn render(
     if let Some(label) = &plan.spec.label {
         line("label", label);
     }
-    line("repo", &manifest.repository);
+    line(source_label(plan), &manifest.repository);
     line("recipe", &manifest.recipe_origin);
     line("build", &builds.join(" | "));
     for (id, side) in plan.sides.iter_enumerated() {
@@ -72,7 +72,7 @@ pub fn render_search(
         Schedule::Adaptive { .. } => format!("{} of measuring at most", text::duration(max_time)),
     };
     let lines = [
-        ("repo", manifest.repository.clone()),
+        (source_label(plan), manifest.repository.clone()),
         ("recipe", manifest.recipe_origin.clone()),
         ("build", old.build.clone().unwrap_or("none".into())),
         ("old", old.title()),
@@ -104,6 +104,14 @@ pub fn render_search(
         text::inert_line(&manifest.name),
         search.kind
     )
+}
+
+fn source_label(plan: &Plan) -> &'static str {
+    if plan.sides[SideId::A].revision.is_empty() {
+        "folder"
+    } else {
+        "repo"
+    }
 }
 
 fn labelled(label: &str, text: &str) -> String {

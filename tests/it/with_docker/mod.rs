@@ -4,6 +4,7 @@
 
 mod engines;
 mod isolation;
+mod packages;
 mod runner;
 
 use crate::renting::assert_refuses_an_old_image;

@@ -274,7 +274,7 @@ impl BundleAssembler<'_> {
             return None;
         }
         for side in receipts.keys() {
-            tracing::info!("{}: already built", self.build_plan.title(side));
+            self.build_plan.log_reuse(side);
         }
         Some(receipts)
     }

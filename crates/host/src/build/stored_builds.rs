@@ -140,7 +140,7 @@ impl<'a> StoredBuilds<'a> {
             .filter(|side| self.plan.identical_earlier_side(*side).is_none())
         {
             if !self.times_built.contains_key(&self.keys[side]) {
-                tracing::info!("{}: already built", self.plan.title(side));
+                self.plan.log_reuse(side);
             }
         }
         Ok(())

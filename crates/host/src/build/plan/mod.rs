@@ -237,6 +237,13 @@ impl BuildPlan {
         )
     }
 
+    /// Says that a stored build of `side` serves, unless it is only packages or a command.
+    pub(super) fn log_reuse(&self, side: SideId) {
+        if self.script(side).is_some() || self.manifest.sides[side].label.is_none() {
+            tracing::info!("{}: already built", self.title(side));
+        }
+    }
+
     /// Returns the side's name for messages, such as `B, pr/57 (aad8e13)`.
     pub fn title(&self, side: SideId) -> String {
         format!("{side}, {}", self.manifest.sides[side].title())
