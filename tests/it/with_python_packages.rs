@@ -176,7 +176,7 @@ fn a_bisection_names_the_release_and_the_dependency_that_it_pulls_in(installer: 
         "index",
         "app 1.9.1 dep<2",
         &code(10),
-        "data-yanked",
+        "data-yanked=''",
     );
     for version in ["1.10", "1.11"] {
         publish(
@@ -256,10 +256,9 @@ fn commits_are_measured_with_what_they_pin() {
             .gives("a_value=100 b_value=200 verdict=faster")
             .says("lib (1.0 in A, 2.0 in B)");
     }
-    let [old, new] =
-        ["HEAD~2", "HEAD~1"].map(|name| it.project.git(&format!("rev-parse --short=7 {name}")));
+    let new = it.project.git("rev-parse --short=7 HEAD~1");
     it.run("bisect HEAD~3 HEAD")
-        .says(&format!("{new} moves lib (1.0 in {old}, 2.0 in {new})"))
+        .says(&format!("{new} moves lib (1.0 before, 2.0 after)"))
         .says(&format!("commit={new}"));
     it.run("compare HEAD~3 HEAD --with lib==2.0 --repeats 3")
         .gives("a_value=200 b_value=200")
@@ -359,4 +358,22 @@ fn what_cannot_name_packages_is_refused() {
     project
         .run("bisect --package lib==1 1.0 2.0")
         .refuses("only a package's name");
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn a_release_may_win_back_a_part_of_what_its_dependency_loses() {
+    let it = IndexedProject::new(Installer::Pip).outside_git(&PRINTS_SPEED.replace("lib", "app"));
+    for (release, code) in [
+        ("dep 1.0", "FACTOR = 1"),
+        ("dep 2.0", "FACTOR = 0.25"),
+        ("app 1.0 dep<2", "import dep\nSPEED = 100 * dep.FACTOR"),
+        ("app 2.0 dep>=2", "import dep\nSPEED = 200 * dep.FACTOR"),
+    ] {
+        publish(&it.project, "index", release, code);
+    }
+    let ran = it.run("bisect --package app 1.0 2.0").exits(0);
+    let ran = ran.says("by 50%. All of that comes from dep==2.0.");
+    let shares = ran.fields_by("BENCH_PACKAGE ", "name", "share_pct");
+    assert_eq!(json!(shares), json!({ "app": "-100", "dep": "200" }));
 }

@@ -10,6 +10,7 @@ import json
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 from importlib import import_module
@@ -59,8 +60,9 @@ def describe() -> dict[str, Any]:
 
 
 def run(command: list[str]) -> None:
-    if subprocess.run(command).returncode:
-        sys.exit(1)
+    status = subprocess.run(command).returncode
+    if status:
+        sys.exit(signal.strsignal(-status) if status < 0 else 1)
 
 
 def pip_settings() -> dict[str, str]:
@@ -74,6 +76,11 @@ def pip_settings() -> dict[str, str]:
     variables = ((name, value) for name, value in os.environ.items() if name.startswith("PIP_"))
     found.update({canonical(name[4:]): value for name, value in variables})
     return found
+
+
+def pip_retries() -> list[str]:
+    """Has pip retry at least once, since only then does it say that it cannot reach an index."""
+    return ["--retries", "1"] * (pip_settings().get("retries") == "0")
 
 
 def uv_options(options: list[str]) -> list[str]:
@@ -170,7 +177,8 @@ def install(
     elif uses_uv():
         install_with_uv(python, site, wanted, upgraded, compiles)
     else:
-        wanted += ["--retries", "1"] * is_unasked + ["--upgrade"] * bool(upgraded)
+        wanted += ["--retries", "1"] if is_unasked else pip_retries()
+        wanted += ["--upgrade"] * bool(upgraded)
         install_with_pip(python, site, wanted, wheels, compiles)
     shutil.rmtree(downloads)
     for path in scaffolding:
@@ -192,7 +200,7 @@ def point_at_this_python(script: Path, python: str) -> None:
 
 
 def releases_by_pip(package: str, ends: list[str], options: list[str]) -> list[str]:
-    command = [sys.executable, *PIP, "index", "versions", package, *options]
+    command = [sys.executable, *PIP, "index", "versions", package, *options, *pip_retries()]
     listed = subprocess.run(command, capture_output=True, text=True)
     if listed.returncode and "Retrying" in listed.stderr:
         sys.exit(listed.stderr)

@@ -46,7 +46,7 @@ pub fn run_notes(record: &Record) -> Vec<String> {
         _ => note.is_a_note(),
     };
     let software = record.measurements.software.iter_enumerated();
-    let software = Vec::from_iter(software.map(|(side, it)| (side.to_string(), it)));
+    let software = Vec::from_iter(software.map(|(side, it)| (format!("in {side}"), it)));
     let differences = super::software::differences(&software)
         .map(|it| format!("besides any code, the sides differ in {it}"));
     let notes = distinct_findings(record).filter(is_shown).map(finding);

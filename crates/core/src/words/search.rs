@@ -179,8 +179,9 @@ pub fn notes(search: &Search) -> Vec<String> {
         let Some([before, after]) = search.software_across(span) else {
             continue;
         };
-        let [from, to] = [&span.from, &span.to].map(|it| it.short().to_owned());
-        let moved = super::software::differences(&[(from, before), (to.clone(), after)]);
+        let to = span.to.short();
+        let moved =
+            super::software::differences(&[("before".into(), before), ("after".into(), after)]);
         // That a release moves its own package goes without saying.
         let is_news = span.to.packages.is_none() || !span.package_steps.is_empty();
         notes.extend(

@@ -6,13 +6,13 @@ use std::collections::BTreeSet;
 
 const MAX_PACKAGES_NAMED: usize = 12;
 
-/// Lists the differences among `sides`, which come with their names, as in `numpy (1.26.4 in A, 2.2.0
-/// in B)`. Returns `None` if there are none.
+/// Lists the differences among `sides`, which come with the words that place them, as in `numpy (1.26.4
+/// in A, 2.2.0 in B)`. Returns `None` if there are none.
 pub fn differences(sides: &[(String, &Software)]) -> Option<String> {
     let describe = |what: &str, version: &dyn Fn(&Software) -> String| {
         let versions = sides
             .iter()
-            .map(|(name, it)| format!("{} in {name}", version(it)));
+            .map(|(place, it)| format!("{} {place}", version(it)));
         format!("{what} ({})", Vec::from_iter(versions).join(", "))
     };
     let tools = |what: &str, of: fn(&Software) -> &BTreeSet<String>| {

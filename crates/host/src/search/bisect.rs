@@ -125,6 +125,8 @@ impl<L: SearchLab> Searcher<'_, L> {
             return Ok(None);
         }
         let mut map = ChangeMap::new(commits, self.search.margin_pct);
+        // Each step among a release's packages is a change of its own, and may go either way.
+        map.may_scatter = self.search.timeline.spans[index].package_steps.is_empty();
         let bisection = self.locate_changes(&mut map, |search| {
             search.timeline.spans[index].branch.get_or_insert_default()
         });
@@ -152,7 +154,11 @@ impl<L: SearchLab> Searcher<'_, L> {
         tracing::info!(
             "comparing the ends, {} {}s apart",
             map.chain.last_position(),
-            self.search.noun()
+            if map.may_scatter {
+                self.search.noun()
+            } else {
+                "package"
+            }
         );
         loop {
             self.survey(map, positions).await?;

@@ -12,6 +12,8 @@ pub struct ChangeMap {
     pub chain: CommitChain,
     /// The smallest change that matters, in percent.
     pub margin_pct: f64,
+    /// Whether the chain's links are builds, whose speeds may differ at random.
+    pub may_scatter: bool,
     /// The ranges between consecutive measured commits, in order. They cover the whole chain once
     /// its ends have been measured.
     pub gaps: Vec<MeasuredGap>,
@@ -61,6 +63,7 @@ impl ChangeMap {
         ChangeMap {
             chain: CommitChain::new(commits),
             margin_pct,
+            may_scatter: true,
             gaps: Vec::new(),
             unconfirmed_range: None,
             surveys: Vec::new(),

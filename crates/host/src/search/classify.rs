@@ -108,7 +108,8 @@ impl<'a> ChangeClassifier<'a> {
                     || !self.map.has_clear_change(it)
                     || !self.map.is_indivisible(it))
         };
-        (is_indivisible || others.len() >= MIN_GAPS_TO_SHOW_SCATTER)
+        self.map.may_scatter
+            && (is_indivisible || others.len() >= MIN_GAPS_TO_SHOW_SCATTER)
             && others.iter().any(exceeds_noise)
             && others.iter().any(goes_against)
             && gap.delta.abs_log_ratio()

@@ -60,7 +60,10 @@ fn main_share(span: &CommitSpan) -> String {
     let main = shares.first().filter(|it| it.span.is_a_change());
     main.map_or(String::new(), |it| {
         let packages = words::search::packages_of(it);
-        format!(" {:.0}% of that comes from {packages}.", it.share_pct)
+        match it.share_pct {
+            99.5.. => format!(" All of that comes from {packages}."),
+            pct => format!(" {pct:.0}% of that comes from {packages}."),
+        }
     })
 }
 

@@ -119,7 +119,7 @@ impl FailureSign {
         let signs = [
             (
                 FailureSign::NoRoom,
-                regex!("No space left|quota exceeded|File too large"),
+                regex!("No space left|quota exceeded|File too large|File size limit"),
             ),
             (FailureSign::NoInstaller, regex!("^bench: ")),
             (

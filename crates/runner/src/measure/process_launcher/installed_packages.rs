@@ -8,7 +8,7 @@ use crate::packages::{PackageListing, PackageRequest};
 use crate::software::{self, LoadedPackages};
 use bench_core::model::{Evidence, PerSide, SideId, Software, secret};
 use bench_core::text;
-use bench_read::requirements::{self, normalised};
+use bench_read::requirements::{self, Requirements, normalised};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
@@ -180,21 +180,42 @@ impl<'a> InstalledPackages<'a> {
         }
     }
 
-    pub fn conflict(&self, sides: [SideId; 2]) -> Option<Evidence> {
+    /// Returns what the `sides` ask for in each changed file that lists requirements, with that file.
+    fn listed_requirements(&self, sides: [SideId; 2]) -> Vec<(String, [Requirements; 2])> {
         let changed = sides
             .iter()
             .filter_map(|side| self.bundle.manifest.changed_files.get(*side));
-        let mut files = changed
+        let files = changed
             .flatten()
             .filter(|path| requirements::lists_requirements(path));
-        files.find_map(|file| {
-            let [a, b] = sides.map(|side| {
-                let path = self.folder(side).join(TREE).join(file);
-                let content = path
-                    .is_file()
-                    .then(|| text::read(&path, MAX_FILE_BYTES).ok());
-                requirements::parse(&content.flatten().unwrap_or_default())
-            });
+        let read = |side, file| {
+            let path = self.folder(side).join(TREE).join(file);
+            let content = path
+                .is_file()
+                .then(|| text::read(&path, MAX_FILE_BYTES).ok());
+            requirements::parse(&content.flatten().unwrap_or_default())
+        };
+        files
+            .map(|file| (file.clone(), sides.map(|side| read(side, file))))
+            .collect()
+    }
+
+    /// Returns the pins that bench set out to install for `side`, whichever files they came from.
+    fn requested_pins(&self, side: SideId) -> Requirements {
+        let request = PackageRequest::read(&self.folder(side)).ok().flatten();
+        let PackageRequest { pins, locked, .. } = request.unwrap_or_default();
+        requirements::parse(&[pins, locked].concat().join("\n"))
+    }
+
+    /// Returns evidence if the `sides` ask for other versions of a package that they use, and have not
+    /// both got their own.
+    pub fn conflict(&self, sides: [SideId; 2]) -> Option<Evidence> {
+        let mut lists = self.listed_requirements(sides);
+        lists.push((
+            "the project".to_owned(),
+            sides.map(|it| self.requested_pins(it)),
+        ));
+        lists.into_iter().find_map(|(file, [a, b])| {
             let mut conflicts = requirements::conflicts([&a, &b]);
             let (package, versions) = conflicts.find(|(package, _)| {
                 let has_own = |side: &SideId| self.has_own_version(*side, package);
