@@ -10,10 +10,11 @@ use std::process::Command;
 /// Returns the likely build commands, the likeliest first, for the project whose files `read` gives. An
 /// empty command builds nothing. There are none if the usual build applies.
 pub fn commands(read: impl Fn(&str) -> Option<String>, checkout: Option<&Path>) -> Vec<String> {
-    // The last three generate a version module that the package imports, so it must be installed even
-    // if it has nothing to compile.
+    // Those on the second line generate a version that the package imports, so it must be installed even
+    // if it has nothing to compile. Many projects require setuptools-scm without turning it on.
     let needs_installing = regex!(
-        r"ext[-_]modules|scikit[-_]build|skbuild|maturin|mesonpy|setuptools-rust|rust_extensions|setuptools[-_]scm|hatch-vcs"
+        r"(?x) ext[-_]modules | scikit[-_]build | skbuild | maturin | mesonpy | setuptools-rust | rust_extensions
+        | tool\.setuptools_scm | (?:import|from)\ setuptools_scm | setuptools[-_]scm\[simple | use_scm_version | hatch-vcs"
     );
     let [project, setup] = ["pyproject.toml", "setup.py"].map(|it| read(it).unwrap_or_default());
     if !needs_installing.is_match(&project) && !needs_installing.is_match(&setup) {
@@ -55,4 +56,22 @@ fn has_compiled_code(root: &Path) -> bool {
             .is_match(&entry.file_name().to_string_lossy())
             || (is_executable && likeness::is_native_code(entry.path()))
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::commands;
+
+    #[test]
+    fn a_package_is_installed_for_its_version_only_if_that_is_generated() {
+        let first = |project: &str| {
+            commands(|it| (it == "pyproject.toml").then(|| project.to_owned()), None).remove(0)
+        };
+        let requires = "[build-system]\nrequires = ['setuptools-scm']\n";
+        assert_eq!(first(requires), "");
+        assert_eq!(
+            first(&format!("{requires}[tool.setuptools_scm]")),
+            "pip install --no-deps -e ."
+        );
+    }
 }

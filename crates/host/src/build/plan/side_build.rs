@@ -250,7 +250,10 @@ impl SideBuildPlanner<'_> {
                     &self.source.read_file(commit, path.to_str()?).ok()??,
                 ))
             };
-            if let Some(build) = python_build::commands(read, self.source.checkout()).first() {
+            let builds = python_build::commands(read, self.source.checkout());
+            if !builds.is_empty() {
+                // No proof has chosen among them, and build isolation fails without a network.
+                let build = builds.join(" || ");
                 return Ok((!build.is_empty()).then(|| UserText::public(build)));
             }
         }
