@@ -80,7 +80,7 @@ fn commands_that_cannot_be_compared_say_why() {
     let project = plain_folder();
     project
         .run("compare --command true")
-        .refuses("--command, --with or --vary need none");
+        .refuses("give --command or --with once for each of two sides");
     project
         .run("compare --command true --command ''")
         .refuses("is empty");

@@ -79,8 +79,11 @@ fn files_wheels_and_indexes_make_sides(installer: Installer) {
     let before = it.users_environment();
     let rebuilt = publish(&it.project, "dist", "lib 1.0", "SPEED = 150");
     publish(&it.project, "nightly", "lib 3.0.dev1", "SPEED = 300");
-    it.project
-        .write("pins/all.txt", "\u{feff}# ours\r\n-r lib.txt\r\n");
+    it.project.write(
+        "pins/all of.txt",
+        "\u{feff}# ours\r\n-e .[cuda]\r\nlib>1\r\n-c lib.txt\r\n",
+    );
+    publish(&it.project, "index", "lib 2.5", "SPEED = 250");
     it.project
         .write("pins/lib.txt", "lib == 2.0 \\\n ; python_version > '3'\n");
     let nightly = format!(
@@ -88,7 +91,7 @@ fn files_wheels_and_indexes_make_sides(installer: Installer) {
         it.project.path("nightly").display()
     );
     let ran = it
-        .run(&format!("compare --with '' --with {rebuilt} --with ../pins/all.txt --with '{nightly}' --repeats 2"))
+        .run(&format!("compare --with '' --with {rebuilt} --with '../pins/all of.txt' --with '{nightly}' --repeats 2"))
         .exits(0)
         .says("lib (1.0 #")
         .says("2.0 in C, 3.0.dev1 in D)");
@@ -220,8 +223,44 @@ fn packages_that_take_no_part_give_no_verdict() {
     ] {
         it.run(&format!("compare {options} --repeats 3"))
             .gives("verdict=unreliable checks=dependencies")
-            .says("loaded none that differs");
+            .says("`dependencies`");
     }
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn a_side_that_loads_another_version_than_it_was_given_passes_no_gate() {
+    let it = IndexedProject::new(Installer::Pip).outside_git(PRINTS_SPEED);
+    publish(&it.project, "index", "lib 3.0", "SPEED = 200");
+    it.shell(
+        "pip install -q lib==1.0; python3 -m venv ../other; ../other/bin/pip install -q big lib==3.0",
+    );
+    let other = it.project.path("other/bin/python");
+    it.project
+        .write("repo/go.sh", format!("exec {} run.py", other.display()));
+    it.run("compare --with lib==2.0 --with lib==1.0 --command 'sh go.sh' --fail-if-slower 5 --repeats 3")
+        .exits(4)
+        .says("B was to run on lib 1.0, but loaded 3.0");
+}
+
+#[test]
+#[ignore = "needs uv"]
+fn uv_run_gets_its_packages_over_the_projects_environment() {
+    let it = IndexedProject::new(Installer::Uv).outside_git(PRINTS_SPEED);
+    publish(&it.project, "index", "lib 3.0", "SPEED = 300");
+    let index = it.project.path("index");
+    it.project.write(
+        "repo/pyproject.toml",
+        format!(
+            "[project]\nname = 'mine'\nversion = '1'\ndependencies = ['lib==3.0']\n\
+             [[tool.uv.index]]\nurl = 'file://{}'\ndefault = true",
+            index.display()
+        ),
+    );
+    it.shell("pip install -q lib==1.0; uv sync -q --python ../venv/bin/python");
+    it.run("compare --with lib==1.0 --with lib==3.0 --command 'uv run python run.py' --repeats 2")
+        .gives("a_value=100 b_value=300")
+        .says("lib (1.0 in A, 3.0 in B)");
 }
 
 #[test]
@@ -254,7 +293,8 @@ fn commits_are_measured_with_what_they_pin() {
         }
         it.run("compare HEAD~3 HEAD --repeats 3")
             .gives("a_value=100 b_value=200 verdict=faster")
-            .says("lib (1.0 in A, 2.0 in B)");
+            .says("lib (1.0 in A, 2.0 in B)")
+            .never_says("no build or launch read");
     }
     let new = it.project.git("rev-parse --short=7 HEAD~1");
     it.run("bisect HEAD~3 HEAD")

@@ -152,6 +152,7 @@ def install_with_pip(
 def install(
     folder: str,
     requirements: list[str],
+    constraints: list[str],
     pins: list[str],
     wheels: list[str],
     options: list[str],
@@ -169,6 +170,8 @@ def install(
     listed = HERE / "requirements.txt"
     listed.write_text("\n".join(requirements + pins) + "\n", encoding="utf-8")
     wanted = [*options, *wheels] + ["-r", str(listed)] * bool(requirements or pins)
+    (HERE / "constraints.txt").write_text("\n".join(constraints) + "\n", encoding="utf-8")
+    wanted += ["-c", str(HERE / "constraints.txt")] * bool(constraints)
     # Nobody has asked for a commit's pins, so nothing is compiled or waited for on their account.
     is_unasked = not requirements and not wheels
     wanted += ["--only-binary", ":all:"] * is_unasked

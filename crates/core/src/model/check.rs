@@ -122,6 +122,12 @@ pub enum Evidence {
         file: String,
         versions: [String; 2],
     },
+    /// One side was given the first of these versions of a package, and loaded the second.
+    OtherVersion {
+        is_in_candidate: bool,
+        package: String,
+        versions: [String; 2],
+    },
     /// The sides were asked to differ in their packages, and loaded none that differs.
     SamePackages,
     /// The sides differ in the benchmark's own files, which were replaced with the baseline's, and
@@ -150,7 +156,9 @@ impl Evidence {
             | Evidence::OtherCallSize { .. }
             | Evidence::UnmeasuredKernels { .. } => Check::KernelTime,
             Evidence::UnconfirmedTuning { .. } => Check::Tuning,
-            Evidence::OtherPins { .. } | Evidence::SamePackages => Check::Dependencies,
+            Evidence::OtherPins { .. } | Evidence::OtherVersion { .. } | Evidence::SamePackages => {
+                Check::Dependencies
+            }
             Evidence::OnlyBenchmarkChanged { .. } => Check::Benchmark,
             Evidence::UnevenLine { .. } => Check::UnevenLine,
             Evidence::UnevenSharing { .. } => Check::SharedGpu,

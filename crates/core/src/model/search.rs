@@ -328,9 +328,11 @@ impl Search {
         }
     }
 
-    /// Returns the software that both ends of `span` used in one comparison, if that is known.
+    /// Returns the software that both ends of `span` used in one survey, if that is known.
     pub fn software_across(&self, span: &CommitSpan) -> Option<[&Software; 2]> {
-        self.comparisons.iter().find_map(|comparison| {
+        let all = self.comparisons.iter();
+        let mut surveys = all.filter(|it| it.question == Some(SearchQuestion::ConsecutiveChanges));
+        surveys.find_map(|comparison| {
             let measurements = &comparison.record()?.measurements;
             let of = |end: &Commit| {
                 let side = comparison.commit_ids.iter().position(|it| *it == end.id)?;

@@ -21,6 +21,10 @@ pub fn advice(evidence: &Evidence) -> String {
         Check::Answers => "For a wider tolerance, match the line under `agree`. ",
         Check::Timer => "The timer must wait for all of the work, on every stream and thread. ",
         Check::KernelTime => "To compare all of the work, measure the program's own figure. ",
+        Check::Dependencies if matches!(evidence, Evidence::OtherVersion { .. }) => {
+            "If the command starts another Python than `python3`, activate that one's environment \
+             before you run bench. Start Python without -I, -E or -S. "
+        }
         Check::Dependencies if *evidence == Evidence::SamePackages => {
             "Name versions that differ, of a package that the program imports. Start Python without \
              -I, -E or -S. If the package is this very project, run bench outside its checkout. "
@@ -157,6 +161,14 @@ pub fn evidence(evidence: &Evidence, [a, b]: [&str; 2]) -> String {
             "{file} asks for {package}{} in {a} and {package}{} in {b}, but that could not \
              be arranged, so they ran on what is installed",
             versions[0], versions[1]
+        ),
+        Evidence::OtherVersion {
+            is_in_candidate,
+            package,
+            versions: [given, loaded],
+        } => format!(
+            "{} was to run on {package} {given}, but loaded {loaded}",
+            if *is_in_candidate { b } else { a }
         ),
         Evidence::SamePackages => {
             format!("{a} and {b} ask for other packages, but loaded none that differs")

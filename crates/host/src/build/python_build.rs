@@ -65,7 +65,11 @@ mod tests {
     #[test]
     fn a_package_is_installed_for_its_version_only_if_that_is_generated() {
         let first = |project: &str| {
-            commands(|it| (it == "pyproject.toml").then(|| project.to_owned()), None).remove(0)
+            commands(
+                |it| (it == "pyproject.toml").then(|| project.to_owned()),
+                None,
+            )
+            .remove(0)
         };
         let requires = "[build-system]\nrequires = ['setuptools-scm']\n";
         assert_eq!(first(requires), "");

@@ -388,8 +388,8 @@ fn discover(path: &Path, repo: Option<&UserText>) -> Result<Repository> {
     Repository::discover(path).map_err(|error| match (repo, error.code()) {
         (None, ErrorCode::NotFound) => {
             refusal!(
-                "this folder is not in a git checkout; go to one, or pass --repo URL|PATH. Sides \
-                      that differ only in --command, --with or --vary need none"
+                "this folder is not in a git checkout; go to one, or pass --repo URL|PATH. To \
+                 compare without git, give --command or --with once for each of two sides, or --vary"
             )
         }
         (Some(repo), ErrorCode::NotFound) => {

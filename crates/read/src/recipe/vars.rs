@@ -89,7 +89,7 @@ impl VarDefinitions {
                 let known = if known.is_empty() { "none" } else { &known };
                 refuse!(
                     "the recipe has no variable `{name}` (it has: {known}); \
-                     drop the option, or add it under [vars]"
+                     drop the option, add it under [vars], or use {{{name}}} in --command or --build"
                 );
             };
             if let Err(problem) = var.to_arguments(value.expose()) {

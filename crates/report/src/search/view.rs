@@ -59,7 +59,10 @@ fn main_share(span: &CommitSpan) -> String {
     let shares = span.package_shares();
     let main = shares.first().filter(|it| it.span.is_a_change());
     main.map_or(String::new(), |it| {
-        let packages = words::search::packages_of(it);
+        let packages = match it.packages {
+            [only] if only.id == span.to.id => "its own code".to_owned(),
+            _ => words::search::packages_of(it),
+        };
         match it.share_pct {
             99.5.. => format!(" All of that comes from {packages}."),
             pct => format!(" {pct:.0}% of that comes from {packages}."),

@@ -220,6 +220,7 @@ async fn install(
     let input = json!({
         "folder": folder,
         "requirements": request.requirements,
+        "constraints": request.constraints,
         "pins": pins,
         "wheels": request.wheel_paths,
         "options": request.options,

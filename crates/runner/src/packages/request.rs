@@ -18,6 +18,8 @@ pub struct PackageRequest {
     pub interpreter: String,
     /// What the user asked for, as the lines of a requirements file.
     pub requirements: Vec<String>,
+    /// The lines of the user's constraints files.
+    pub constraints: Vec<String>,
     /// The wheels and source archives that the user gave, each as `STAMP/NAME`.
     pub wheels: Vec<String>,
     /// Options that both pip and uv understand, such as `--index-url URL`.
@@ -79,7 +81,12 @@ impl PackageRequest {
     pub fn digest_of_given(&self) -> String {
         text::digest(format!(
             "{:?}",
-            (&self.requirements, &self.wheels, &self.options)
+            (
+                &self.requirements,
+                &self.constraints,
+                &self.wheels,
+                &self.options
+            )
         ))
     }
 

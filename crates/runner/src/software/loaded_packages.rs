@@ -1,6 +1,7 @@
 //! Works out which installed Python packages a side has loaded, from the files that it read and the
 //! lists of files that installers leave.
 
+use crate::bundle::PACKAGES;
 use crate::isolation::{FileUses, split_at_package_folder};
 use bench_core::model::{PackageVersions, PerSide};
 use bench_core::{regex, text};
@@ -26,7 +27,7 @@ impl LoadedPackages {
         let read = launch
             .own()
             .chain(launch.outside())
-            .filter(|it| it.was_read_first);
+            .filter(|it| it.was_read());
         let paths = Vec::from_iter(read.map(|it| side.join(&it.path)));
         let mut by_site: BTreeMap<PathBuf, HashSet<&str>> = BTreeMap::new();
         for (site, inside) in paths.iter().filter_map(|it| split_at_package_folder(it)) {
@@ -57,6 +58,13 @@ impl LoadedPackages {
         for (site, program) in &programs {
             by_site.entry(site.clone()).or_default().insert(program);
         }
+        // Python's start may load a part of the user's copy, before it finds the side's own.
+        let mut by_site = Vec::from_iter(by_site);
+        by_site.sort_by_key(|(site, _)| {
+            site.ancestors()
+                .nth(3)
+                .is_some_and(|it| it.ends_with(PACKAGES))
+        });
         for (site, files) in &by_site {
             let records = site.read_dir().into_iter().flatten().flatten();
             self.0

@@ -160,6 +160,9 @@ pub async fn init(request: &InitRequest, interrupt: &Interrupt) -> Result<()> {
         (None, true) => tracing::info!(
             "wrote {FILE_NAME}, and it works in a clean copy. Now edit your code, and run `bench compare`"
         ),
+        (None, false) if checkout_root(folder).is_none() => tracing::info!(
+            "wrote {FILE_NAME}. This folder is not in git, so give `bench compare` its sides with --with, --command or --vary"
+        ),
         (None, false) => tracing::info!(
             "wrote {FILE_NAME}, without trying it in a clean copy. Now edit your code, and run `bench compare`"
         ),

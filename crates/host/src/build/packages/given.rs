@@ -9,8 +9,10 @@ use std::path::Path;
 const MAX_FILE_BYTES: usize = 16 << 20;
 const MAX_NESTED_FILES: usize = 10;
 /// The options that take a value, each with its short form.
-const OPTIONS_WITH_A_VALUE: [(&str, &str); 7] = [
+const OPTIONS_WITH_A_VALUE: [(&str, &str); 9] = [
     ("--requirement", "-r"),
+    ("--constraint", "-c"),
+    ("--editable", "-e"),
     ("--index-url", "-i"),
     ("--extra-index-url", ""),
     ("--find-links", "-f"),
@@ -37,7 +39,11 @@ impl GivenPackages {
             let text = regex!(r"\s*(===?|[<>~!]=|[<>])\s*")
                 .replace_all(text, "$1")
                 .replace(" @ ", "@");
-            let Some(words) = shlex::split(&text) else {
+            let is_a_file = folder.join(&text).is_file();
+            let Some(words) = is_a_file
+                .then(|| vec![text.clone()])
+                .or(shlex::split(&text))
+            else {
                 refuse!("--with has a quote that is never closed");
             };
             let mut given = GivenPackages::default();
@@ -47,6 +53,7 @@ impl GivenPackages {
                 .requirements
                 .retain(|it| requirements::package_of(it).is_none_or(|it| !names.contains(&it)));
             whole.requirements.append(&mut part.requirements);
+            whole.constraints.append(&mut part.constraints);
             whole.wheels.append(&mut part.wheels);
             whole.wheel_paths.append(&mut part.wheel_paths);
             whole.options.append(&mut part.options);
@@ -114,6 +121,24 @@ impl GivenPackages {
         if name == "--requirement" {
             return self.add_file(&folder.join(value));
         }
+        if name == "--editable" {
+            return self.add_requirement(&value, folder);
+        }
+        if name == "--constraint" {
+            let mut file = GivenPackages {
+                depth: self.depth,
+                ..GivenPackages::default()
+            };
+            file.add_file(&folder.join(value))?;
+            self.request
+                .constraints
+                .append(&mut file.request.requirements);
+            self.request
+                .constraints
+                .append(&mut file.request.constraints);
+            self.request.options.append(&mut file.request.options);
+            return Ok(());
+        }
         if name == "--find-links" && !value.contains("://") {
             let links = folder.join(&value);
             let Ok(entries) = links.read_dir() else {
@@ -157,7 +182,9 @@ impl GivenPackages {
 
     fn add_requirement(&mut self, requirement: &str, folder: &Path) -> Result<()> {
         let (path, shown) = (folder.join(requirement), text::sanitise_line(requirement));
-        if requirement.contains("://") {
+        if self.depth > 0 && regex!(r"^\./?(\[.*\])?$").is_match(requirement) {
+            // A requirements file often lists the project itself, and each side has its own.
+        } else if requirement.contains("://") {
             self.request.requirements.push(requirement.to_owned());
         } else if regex!(r"\.(whl|tar\.gz|zip)$").is_match(requirement) {
             let Some(name) = path.file_name().filter(|_| path.is_file()) else {

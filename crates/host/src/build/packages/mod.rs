@@ -12,8 +12,13 @@ use bench_read::recipe::Recipe;
 use std::path::Path;
 
 /// Returns the Python that a side's command `argv` starts, as far as that can be told. A relative path
-/// is taken from `folder`.
-pub fn interpreter_of(argv: &[String], folder: &Path, recipe: &Recipe) -> String {
+/// is taken from `folder`, and `users_folder` is where bench was started.
+pub fn interpreter_of(
+    argv: &[String],
+    folder: &Path,
+    users_folder: &Path,
+    recipe: &Recipe,
+) -> String {
     let is_a_python = |it: &&String| regex!(r"(?:^|/)(?:python|pypy)[\d.]*t?$").is_match(it);
     // It may stand in a script for `sh -c`, or after a program such as `env`.
     let words = Vec::from_iter(argv.iter().take(4).flat_map(|it| {
@@ -31,7 +36,20 @@ pub fn interpreter_of(argv: &[String], folder: &Path, recipe: &Recipe) -> String
     let beside_program = argv.first().and_then(|it| Path::new(it).parent());
     let of_uv = Path::new(variable("UV_PROJECT_ENVIRONMENT")).join("bin");
     let on_path = variable("PATH").split(':').map(Path::new);
-    let folders = beside_program.into_iter().chain([&*of_uv]).chain(on_path);
+    let is_uv_run = words
+        .windows(2)
+        .any(|it| Path::new(&it[0]).ends_with("uv") && it[1] == "run");
+    let of_project = users_folder
+        .ancestors()
+        .find(|it| it.join("pyproject.toml").exists());
+    let of_project = of_project
+        .filter(|_| is_uv_run)
+        .map(|it| it.join(".venv/bin"));
+    let folders = beside_program
+        .into_iter()
+        .chain([&*of_uv])
+        .chain(of_project.as_deref())
+        .chain(on_path);
     let mut found = folders
         .filter(|it| it.is_absolute())
         .map(|it| it.join(name));

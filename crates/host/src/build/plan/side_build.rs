@@ -232,7 +232,12 @@ impl SideBuildPlanner<'_> {
             RunFolder::InTree(folder) => Path::new(TREE).join(folder),
             RunFolder::ContainingProgram => TREE.into(),
         };
-        Ok(packages::interpreter_of(&argv, &folder, recipe))
+        Ok(packages::interpreter_of(
+            &argv,
+            &folder,
+            &self.request.working_folder,
+            recipe,
+        ))
     }
 
     /// Returns a side's build command before its variables are filled in: the request's, else the

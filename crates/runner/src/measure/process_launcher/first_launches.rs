@@ -437,6 +437,7 @@ impl<'a> FirstLaunchWatcher<'a> {
             .only_benchmark_changed(sides[1], &self.checker);
         benchmark
             .into_iter()
+            .chain(self.installed_packages.other_version(sides))
             .chain(self.installed_packages.conflict(sides))
             .chain(self.installed_packages.without_difference(sides))
             .collect()

@@ -109,7 +109,7 @@ impl<'a> InstalledPackages<'a> {
         read.for_each(|it| watched.modules.add(it.spelling()));
     }
 
-    /// Returns what each side has used. One that was not watched is taken to have loaded its own
+    /// Returns what each side has used. If none was watched, each is taken to have loaded its own
     /// version of each package that was installed for any side.
     pub fn software(&self) -> PerSide<Software> {
         let (sides, unwatched) = (&self.bundle.manifest.sides, WatchedSoftware::default());
@@ -119,7 +119,7 @@ impl<'a> InstalledPackages<'a> {
         let loaded =
             LoadedPackages::versions_of(&sides.keys().map(|it| &watched(it).packages).collect());
         let of_side = |(side, mut packages): (SideId, bench_core::model::PackageVersions)| {
-            if !self.by_side.contains_key(&side) {
+            if self.by_side.is_empty() {
                 let names = listings.iter().flat_map(|it| it.installed.keys());
                 packages.extend(
                     names.filter_map(|it| Some((it.clone(), listings[side].version(it)?.clone()))),
@@ -151,6 +151,22 @@ impl<'a> InstalledPackages<'a> {
         let software = self.software();
         let differing = Software::differing_packages(&sides.map(|it| &software[it]));
         differing.is_empty().then_some(Evidence::SamePackages)
+    }
+
+    /// Returns evidence if one of the `sides` loaded another version of a package than it was given.
+    pub fn other_version(&self, sides: [SideId; 2]) -> Option<Evidence> {
+        sides.into_iter().find_map(|side| {
+            let listing = PackageListing::of_side(&self.folder(side))?;
+            let loaded = &self.by_side.get(&side)?.packages;
+            listing.chosen.iter().find_map(|package| {
+                let versions = [listing.version(package)?, loaded.version(package)?];
+                (versions[0] != versions[1]).then(|| Evidence::OtherVersion {
+                    is_in_candidate: side == sides[1],
+                    package: package.clone(),
+                    versions: versions.map(|it| text::sanitise_line(it)),
+                })
+            })
+        })
     }
 
     /// Whether `side` ran on a version of `package` that was chosen for it.

@@ -3,7 +3,9 @@
 
 use crate::bundle::{Bundle, side_folder};
 use crate::isolation::{FileUses, IsolationChecker, READ_CHANGES_FILE, changes_read_earlier};
+use crate::packages::PackageRequest;
 use bench_core::model::{Evidence, Finding, MAX_CHANGED_FILES, SideId};
+use bench_read::requirements;
 use std::collections::{BTreeMap, BTreeSet};
 
 /// The changed files that each side's first launches have read, in this run or an earlier one.
@@ -63,9 +65,14 @@ impl<'a> UsedChanges<'a> {
     pub fn findings(&self, builds: &IsolationChecker) -> Vec<Finding> {
         let finding = |(candidate, changed): (SideId, &Vec<String>)| {
             let launches = [self.by_side.get(&SideId::A)?, self.by_side.get(&candidate)?];
+            let has_pins = [SideId::A, candidate].into_iter().any(|side| {
+                PackageRequest::read(&self.bundle.root.join(side_folder(side)))
+                    .is_ok_and(|it| it.is_some_and(|it| it.has_pins()))
+            });
             let is_unused = |path: &&String| {
                 let mut by_builds = [SideId::A, candidate].into_iter();
-                !launches.iter().any(|used| used.contains(*path))
+                !(has_pins && requirements::lists_requirements(path))
+                    && !launches.iter().any(|used| used.contains(*path))
                     && by_builds
                         .all(|side| builds.has_build_read(side, path.as_ref()) == Some(false))
             };
