@@ -9,6 +9,9 @@ mod costs;
 #[path = "../tests/it/fake_cuda.rs"]
 mod fake_cuda;
 #[allow(unused)]
+#[path = "../tests/it/package_index.rs"]
+mod package_index;
+#[allow(unused)]
 #[path = "../tests/it/place_fixture.rs"]
 mod place_fixture;
 mod simulation;
