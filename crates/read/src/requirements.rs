@@ -42,8 +42,8 @@ pub fn package_of(requirement: &str) -> Option<String> {
 /// Returns the requirements and options in a requirements file, one for each line that it continues
 /// over, and without comments.
 pub fn lines(text: &str) -> Vec<String> {
-    let text = regex!(r"(?m)(?:^|[ \t])#.*$").replace_all(text, "");
-    let text = regex!(r"\\\r?\n").replace_all(&text, " ");
+    let text = regex!(r"(?mR)(?:^|[ \t])#.*$").replace_all(text, "");
+    let text = regex!(r"\\(?:\r\n?|\n)").replace_all(&text, " ");
     let lines = text
         .split(['\r', '\n'])
         .map(str::trim)
@@ -209,7 +209,9 @@ mod tests {
     #[test]
     fn lines_are_joined_and_lose_their_comments() {
         let text = "# top\r\na==1 \\\r\n --hash=x  # why\r\n\r\nb @ https://h/b#egg=b\n";
-        assert_eq!(lines(text), ["a==1   --hash=x", "b @ https://h/b#egg=b"]);
+        for text in [text, &text.replace("\r\n", "\r")] {
+            assert_eq!(lines(text), ["a==1   --hash=x", "b @ https://h/b#egg=b"]);
+        }
     }
 
     #[test]

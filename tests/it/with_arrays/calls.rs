@@ -159,6 +159,16 @@ fn every_part_of_a_librarys_object_is_compared() {
             "'m']",
         ),
         ("pd.Series(x, index=np.argsort(@))", "-x", ".index"),
+        (
+            "pd.Series(x).groupby(pd.cut((@).round(), 3)).size()",
+            "2 * x",
+            ".index[0]",
+        ),
+        (
+            "np.where(@ > 0, 'a', 'b').astype('U' + str(2 + (@ is x)))",
+            "-x",
+            "result",
+        ),
         ("np.ma.masked_where(@ > 1, x)", "x * 0", ".mask"),
         ("np.rec.fromarrays([x, @], names='a,b')", "-x", "['b']"),
         (
@@ -175,7 +185,37 @@ fn every_part_of_a_librarys_object_is_compared() {
         let project = project(NUMPY_CASE, &kernel(&right.replace('@', "x"), "0.05"));
         attempt(&project, &kernel(&right.replace('@', "y"), "0")).exits(0);
         attempt(&project, &kernel(&right.replace('@', wrong), "0"))
-            .fails(&format!("{part} (call 1)` differs"));
+            .fails(&format!("{part} (call 1)` "));
+    }
+}
+
+#[test]
+#[ignore = "needs NumPy"]
+fn units_time_zones_and_names_are_compared() {
+    let kernel = |body: &str, pause: &str| {
+        format!(
+            "import time, pandas as pd\n\
+            def f(x):\n time.sleep({pause}); x = (x.reshape(-1) * 1e6).astype('i8')\n return {body}"
+        )
+    };
+    for (body, right, wrong) in [
+        ("x.astype('M8[@]')", "s", "ms"),
+        (
+            "pd.Series(x, pd.to_datetime(x, utc=True).tz_convert('@'))",
+            "UTC",
+            "+01:00",
+        ),
+        (
+            "pd.Series(x).rename_axis('@'), pd.Timestamp('2020')",
+            "id",
+            "other",
+        ),
+    ] {
+        let project = project(NUMPY_CASE, &kernel(&body.replace('@', right), "0.05"));
+        attempt(&project, &kernel(&body.replace('@', right), "0")).exits(0);
+        attempt(&project, &kernel(&body.replace('@', wrong), "0"))
+            .fails(" is missing")
+            .says(right);
     }
 }
 

@@ -217,6 +217,15 @@ pub(super) mod tests {
         assert_eq!(rows_of(remarks), ["time/pack", "time/send", "time/wait"]);
     }
 
+    #[test]
+    fn a_test_runners_last_line_is_no_row() {
+        assert_eq!(rows_of("elapsed: 0.08 s\n.\n1 passed in 1.57s").len(), 1);
+        assert_eq!(
+            rows_of("pack: 0.08 s\nsend: 0.09 s\n.\n1 passed in 1.57s"),
+            ["time/pack", "time/send"]
+        );
+    }
+
     fn rows_of(output: &str) -> Vec<String> {
         let transcript = transcript(output);
         let guess = guess(&transcript);

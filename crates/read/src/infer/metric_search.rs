@@ -24,6 +24,7 @@ pub(super) fn find_metric<'g>(
     let group_readings: Vec<&FoundReading> = group.readings.iter().collect();
     let is_a_row = |other: &&SameLabelReadings| {
         other.has_same_layout_as(group)
+            && other.ends_a_test_run == group.ends_a_test_run
             && (other.main_result_score >= MIN_RESULT_SCORE
                 || other.readings.len() == group_readings.len())
     };

@@ -14,6 +14,8 @@ pub struct SameLabelReadings {
     pub readings: Vec<FoundReading>,
     pub main_result_score: i32,
     pub is_total_or_average: bool,
+    /// Whether this is a test runner's last line, whose time includes starting up.
+    pub ends_a_test_run: bool,
 }
 
 /// A speed or time that scores below this is more likely to be a setting or a detail than the
@@ -179,6 +181,7 @@ impl SameLabelReadings {
         SameLabelReadings {
             main_result_score,
             is_total_or_average: is_total || is_average,
+            ends_a_test_run,
             readings,
         }
     }

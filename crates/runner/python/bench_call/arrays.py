@@ -50,6 +50,19 @@ def device_of(array: Any) -> str:
     return "nvidia" if is_on_a_gpu or framework == "cupy" else "cpu"
 
 
+def type_name(array: Any) -> str:
+    return str(array.dtype)[6:] if framework_of(array) == "torch" else str(array.dtype.name)
+
+
+def type_lost_in_a_file(array: Any) -> str | None:
+    """Returns the array's type if safetensors has none like it, as for dates with their unit."""
+    if not framework_of(array):
+        return None
+    name = type_name(array)
+    is_known = name in SAFETENSORS_TYPES or name in ("complex64", "complex128")
+    return None if is_known else name
+
+
 def size_in_bytes(array: Any) -> int:
     if framework_of(array) == "torch":
         return int(array.numel() * array.element_size())
@@ -85,13 +98,14 @@ def to_host(array: Any) -> HostArray:
     if framework_of(array) == "torch":
         layout = sys.modules["torch"].contiguous_format
         tensor = dense(array).to("cpu", copy=True, memory_format=layout).resolve_conj()
-        dtype, shape, size = str(tensor.dtype)[6:], list(tensor.shape), tensor.element_size()
+        dtype, shape, size = type_name(tensor), list(tensor.shape), tensor.element_size()
         data = (ctypes.c_char * (tensor.numel() * size)).from_address(tensor.data_ptr())
         data.owner = tensor
     else:
         numpy = sys.modules["numpy"]
         plain = numpy.asarray(array.get() if framework_of(array) == "cupy" else array)
-        plain = numpy.array(plain, plain.dtype.newbyteorder("="), order="C")
+        native = "int64" if plain.dtype.kind in "mM" else plain.dtype.newbyteorder("=")
+        plain = numpy.array(plain, native, order="C")
         dtype, shape, size = plain.dtype.name, list(plain.shape), plain.itemsize
         data = plain.reshape(-1).view("uint8")
     if dtype.startswith("complex") and size <= 16:

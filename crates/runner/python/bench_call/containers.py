@@ -10,6 +10,21 @@ def is_a(value: object, module: str, name: str) -> bool:
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
+def is_a_pandas_scalar(value: object) -> bool:
+    pandas = sys.modules.get("pandas")
+    kinds = ("Timestamp", "Timedelta", "Period", "Interval")
+    return pandas is not None and (
+        value is pandas.NA or value is pandas.NaT or any(is_a(value, "pandas", it) for it in kinds)
+    )
+
+
+def pandas_values(column: Any, names: list[object]) -> tuple[str, Any]:
+    """Returns the values of a column or an index, after its `names` and its time zone."""
+    zone = getattr(column.dtype, "tz", None)
+    suffix = "".join(f" '{it}'" for it in names if it is not None)
+    return (f"{suffix} in {zone}", column.values) if zone else (suffix, column.to_numpy())
+
+
 def parts_of(value: Any) -> list[tuple[str, Any]] | None:
     """Returns the parts of such an object, each with what follows its name. None is for any other."""
     if is_a(value, "numpy.ma", "MaskedArray"):
@@ -18,14 +33,13 @@ def parts_of(value: Any) -> list[tuple[str, Any]] | None:
         plain = sys.modules["numpy"].asarray(value)
         return [(f"[{it!r}]", plain[it]) for it in plain.dtype.names]
     if is_a(value, "pandas", "DataFrame"):
-        columns = [
-            (f"[{at}: {name!r}]", it.to_numpy()) for at, (name, it) in enumerate(value.items())
-        ]
-        return [(".index", value.index), *columns]
+        columns = ((name, *pandas_values(it, [])) for name, it in value.items())
+        named = [(f"[{at}: {name!r}]{zone}", it) for at, (name, zone, it) in enumerate(columns)]
+        return [(".index", value.index), *named]
     if is_a(value, "pandas", "Series"):
-        return [(".index", value.index), ("", value.to_numpy())]
+        return [(".index", value.index), pandas_values(value, [value.name])]
     if is_a(value, "pandas", "Index"):
-        return [("", value.to_numpy())]
+        return [pandas_values(value, value.names)]
     if is_a(value, "scipy.sparse", "spmatrix") or is_a(value, "scipy.sparse", "sparray"):
         matrix = value.tocsr(copy=True)
         matrix.sum_duplicates()

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from . import Refusal, containers
-from .arrays import HostArray, framework_of
+from .arrays import HostArray, framework_of, type_lost_in_a_file
 
 MAX_DEPTH = 32
 MAX_PARTS = 15000
@@ -40,14 +40,15 @@ def is_exact(value: Any) -> bool:
     """Whether a value holds no array and no float but NaN, so that its text can stand for it."""
     if type(value) in (list, tuple):
         return all(map(is_exact, value))
-    return type(value) in (bool, int, str, bytes, type(None)) or (
-        type(value) is float and value != value
-    )
+    if type(value) is float:
+        return value != value
+    return type(value) in (bool, int, str, bytes, type(None)) or is_a_plain_library_value(value)
 
 
 def is_a_plain_library_value(value: object) -> bool:
     is_of_torch = any(containers.is_a(value, "torch", it) for it in ("dtype", "device"))
-    return is_of_torch or type(value).__module__ in MODULES_OF_PLAIN_TYPES
+    module = type(value).__module__
+    return is_of_torch or module in MODULES_OF_PLAIN_TYPES or containers.is_a_pandas_scalar(value)
 
 
 def public_attributes(value: object) -> list[str]:
@@ -81,7 +82,8 @@ class Unpacking:
         known = containers.parts_of(value)
         whole = self.as_one_array(value) if known is None else None
         if whole is not None:
-            self.arrays[name] = whole
+            lost = type_lost_in_a_file(whole)
+            self.arrays[f"{name} as {lost}" if lost else name] = whole
             return
         for suffix, part in self.parts(value, name) if known is None else known:
             self.add(part, name + suffix, (*holders, id(value)))
@@ -100,7 +102,8 @@ class Unpacking:
             plain.copy_(value)
             return plain
         if framework:
-            return None if value.dtype.hasobject else value
+            # Text is equal whatever room its array has for it.
+            return None if value.dtype.hasobject or value.dtype.kind in "SU" else value
         if type(value) is complex:
             return as_numbers([value.real, value.imag], [2])
         if type(value) is int:

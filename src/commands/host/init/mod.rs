@@ -161,7 +161,7 @@ pub async fn init(request: &InitRequest, interrupt: &Interrupt) -> Result<()> {
             "wrote {FILE_NAME}, and it works in a clean copy. Now edit your code, and run `bench compare`"
         ),
         (None, false) if checkout_root(folder).is_none() => tracing::info!(
-            "wrote {FILE_NAME}. This folder is not in git, so give `bench compare` its sides with --with, --command or --vary"
+            "wrote {FILE_NAME}. bench can open no git checkout here, so give `bench compare` its sides with --with, --command or --vary"
         ),
         (None, false) => tracing::info!(
             "wrote {FILE_NAME}, without trying it in a clean copy. Now edit your code, and run `bench compare`"

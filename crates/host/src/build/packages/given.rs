@@ -68,7 +68,7 @@ impl GivenPackages {
         while let Some(word) = words.next() {
             if word.starts_with('-') {
                 self.add_option(&word, &mut words, folder)?;
-            } else if !word.contains("://") && regex!(r"\.(txt|in|lock)$").is_match(&word) {
+            } else if !word.contains("://") && regex!(r"(?i)\.(txt|in|lock)$").is_match(&word) {
                 self.add_file(&folder.join(word))?;
             } else {
                 // A comma before a name starts another requirement, except among extras.
