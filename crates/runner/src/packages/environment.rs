@@ -183,7 +183,7 @@ fn key_of(python: &BasePython, request: &PackageRequest) -> String {
         regex!("^(PIP|UV)_.*(INDEX|LINKS|CONSTRAINT|OVERRIDE|PRE|EXCLUDE|BINARY|BACKEND)");
     let settings = std::env::vars_os().filter(|it| is_a_setting.is_match(&it.0.to_string_lossy()));
     let since_epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-    let day = request.may_move().then(|| since_epoch.as_secs() / 86_400);
+    let day = request.may_move().then_some(since_epoch.as_secs() / 86_400);
     let request = PackageRequest {
         interpreter: String::new(),
         ..request.clone()

@@ -71,8 +71,9 @@ impl<'a> UsedChanges<'a> {
             });
             let is_unused = |path: &&String| {
                 let mut by_builds = [SideId::A, candidate].into_iter();
-                !(has_pins && requirements::lists_requirements(path))
-                    && !launches.iter().any(|used| used.contains(*path))
+                let is_used = (has_pins && requirements::lists_requirements(path))
+                    || launches.iter().any(|used| used.contains(*path));
+                !is_used
                     && by_builds
                         .all(|side| builds.has_build_read(side, path.as_ref()) == Some(false))
             };
