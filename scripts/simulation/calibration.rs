@@ -302,6 +302,15 @@ pub const DISTURBANCE_SCENARIOS: &[(&str, CalibrationFn)] = &[
         },
     ),
     (
+        "A clock whose tick is 2.5% of the time, printed to many digits: called different",
+        |trials| {
+            CalibrationStatistic::percentage(
+                CalibrationTarget::AtMost(5.0),
+                (0..trials).map(|seed| is_called_different(&run_with_coarse_clock(seed))),
+            )
+        },
+    ),
+    (
         "So many more launches do settle it, with one candidate",
         |trials| advised_launches_suffice(trials, 2),
     ),
@@ -449,6 +458,14 @@ pub fn run_with_two_speeds(seed: u64) -> Record {
     simulate_run(seed, 2, RunSpec::default(), noise, |request| {
         launches[request.side.0] += 1;
         [1.0, 0.92][launches[request.side.0] % 2]
+    })
+}
+
+/// Simulates identical sides that take 40.5 ticks of their clock, and so count 40 or 41 at random.
+fn run_with_coarse_clock(seed: u64) -> Record {
+    let mut random = seeded_rng(seed);
+    simulate_run(seed, 2, RunSpec::default(), NoiseModel::Normal(0.0), |_| {
+        1.0 / f64::from(random.u8(40..=41))
     })
 }
 

@@ -12,6 +12,9 @@ pub const FEW_ROUNDS: usize = 4;
 /// Replaces a count of 0, which has no logarithm, where only the direction of a change matters.
 const ZERO_SUBSTITUTE: f64 = 1e-6;
 
+/// Real launches vary by more than this, which is a standard deviation of 0.001%.
+const MIN_CREDIBLE_VARIANCE: f64 = 1e-10;
+
 pub fn log_allowing_zero(value: f64) -> f64 {
     if value == 0.0 { ZERO_SUBSTITUTE } else { value }.ln()
 }
@@ -138,6 +141,13 @@ impl RatioEstimate {
         let fits = [self.fit, self.min_variance_fit].into_iter().flatten();
         fits.map(|fit| 2.0 * fit.launch_variance)
             .fold(0.0, f64::max)
+    }
+
+    /// Whether the few rounds so far all gave the same result. A program whose clock ticks more coarsely
+    /// than it prints often does that by chance, so they say nothing about its noise.
+    pub fn is_tied_in_few_rounds(&self) -> bool {
+        let is_tied = |fit: FittedDifference| fit.launch_variance < MIN_CREDIBLE_VARIANCE;
+        self.rounds < FEW_ROUNDS && self.fit.is_some_and(is_tied)
     }
 
     pub(super) fn excludes(&self, null_value: f64, error_rate: f64) -> bool {

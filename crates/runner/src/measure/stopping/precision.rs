@@ -140,6 +140,7 @@ impl PrecisionRule {
         let is_whole = |row: &InterimRow| {
             row.estimate.rounds == progress.rounds
                 && row.stall_evidence != UnevenStallEvidence::Suspected
+                && !row.estimate.is_tied_in_few_rounds()
                 && !must_reach_precision(measurements, row)
         };
         let has_passed = best_gain(&rows) == Some(GateOutcome::Passed)
@@ -227,7 +228,8 @@ pub(super) fn is_beyond_margin(measurements: &Measurements, estimate: &RatioEsti
         measurements.plan.margin_pct,
     );
     let interval = method.for_an_early_stop().interval(estimate);
-    interval.is_some_and(|it| it.low_pct > margin || it.high_pct < -margin)
+    !estimate.is_tied_in_few_rounds()
+        && interval.is_some_and(|it| it.low_pct > margin || it.high_pct < -margin)
 }
 
 fn min_rounds(progress: &CellProgress) -> usize {
@@ -341,7 +343,8 @@ mod tests {
             cell.may_stop_early = true;
             cell.rounds_until_done()
         };
-        assert_eq!(rounds(cell(&[&[(120.0, 0.001)]])), 2);
+        assert_eq!(rounds(cell(&[&[(120.0, 0.005)]])), 2);
+        assert_eq!(rounds(cell(&[&[(120.0, 0.0)]])), 4, "a tie may be luck");
         assert_eq!(rounds(cell(&[&[(120.0, 0.3)]])), 4);
         assert_eq!(rounds(cell(&[&[(120.0, 1.0)]])), MIN);
         assert_eq!(rounds(cell(&[&[STEADY]])), MIN);
