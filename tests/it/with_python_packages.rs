@@ -1,6 +1,7 @@
 //! Tests of sides that differ in their Python packages: by `--with`, by what their commits pin, and as the
 //! releases of `bench bisect --package`. They use the real pip and uv.
 
+use crate::git_server::ENCODED_LOGIN;
 use crate::package_index::*;
 use crate::support::*;
 use nix::sys::signal::Signal;
@@ -32,6 +33,7 @@ macro_rules! with_each_installer {
 with_each_installer!(
     two_versions_are_compared_outside_git_and_only_what_differs_is_installed,
     files_wheels_and_indexes_make_sides,
+    a_private_index_gets_its_login_and_nothing_else_does,
     a_failed_installation_names_its_cause_and_harms_nothing,
     a_bisection_names_the_release_and_the_dependency_that_it_pulls_in
 );
@@ -106,6 +108,62 @@ fn files_wheels_and_indexes_make_sides(installer: Installer) {
     }
     it.run("compare --with tool==1.0 --with tool==2.0 --command tool --repeats 2")
         .gives("a_value=10 b_value=20");
+}
+
+/// Serves the index in the project's folder `index` to the login `me:sekrit`, and returns its address.
+fn serve_with_login(project: &TestProject, index: &str) -> String {
+    let server = tiny_http::Server::http("127.0.0.1:0").unwrap();
+    let (address, root) = (server.server_addr().to_string(), project.path(index));
+    std::thread::spawn(move || {
+        for request in server.incoming_requests() {
+            let mut headers = request.headers().iter();
+            let has_login = headers.any(|it| it.value.as_str().ends_with(ENCODED_LOGIN));
+            let mut file = root.join(request.url().trim_matches('/'));
+            if file.is_dir() {
+                file.push("index.html");
+            }
+            let (status, content) = match std::fs::read(file) {
+                _ if !has_login => (401, Vec::new()),
+                Ok(content) => (200, content),
+                Err(_) => (404, Vec::new()),
+            };
+            let kind: tiny_http::Header = "Content-Type: text/html".parse().unwrap();
+            let response = tiny_http::Response::from_data(content).with_header(kind);
+            let _ = request.respond(response.with_status_code(status));
+        }
+    });
+    address
+}
+
+fn a_private_index_gets_its_login_and_nothing_else_does(installer: Installer) {
+    let program = format!("import os\nassert 'sek' + 'rit' not in str(os.environ)\n{PRINTS_SPEED}");
+    let it = IndexedProject::new(installer).outside_git(&program);
+    let address = serve_with_login(&it.project, "private");
+    publish(&it.project, "private", "lib 3.0", "SPEED = 300");
+    let wheel = publish(&it.project, "dist", "lib 1.0", "SPEED = 100");
+    let compare = |with: &str, variables: &[(&str, &str)]| {
+        let sides = format!("--with {wheel} --with '{with}'");
+        let mut bench = it.bench(&format!("compare -v --force --repeats 2 {sides}"));
+        let output = bench.envs(variables.iter().copied()).output().unwrap();
+        FinishedCommand::from(output).never_says("sekrit")
+    };
+    let (open, with_login) = (
+        format!("http://{address}"),
+        format!("http://me:sekrit@{address}"),
+    );
+    compare(&format!("lib==3.0 -i {with_login}"), &[]).gives("b_value=300");
+    compare("lib==3.0", &[("PIP_INDEX_URL", &with_login)]).gives("b_value=300");
+    let file = format!("-i http://me:${{INDEX_TOKEN}}@{address}\nlib==3.0\n");
+    it.project.write("private.txt", file);
+    compare("../private.txt", &[("INDEX_TOKEN", "sekrit")]).gives("b_value=300");
+    compare("../private.txt", &[("INDEX_TOKEN", "expired")]).fails("the index's login");
+    compare("lib==3.0", &[("PIP_INDEX_URL", &open)]).fails("the index's login");
+    assert_eq!(it.shell("grep -rl sekrit ../home || true"), "");
+    it.project.write(
+        "home/.netrc",
+        "machine 127.0.0.1 login me password sekrit\n",
+    );
+    compare("lib==3.0", &[("PIP_INDEX_URL", &open)]).gives("b_value=300");
 }
 
 fn a_failed_installation_names_its_cause_and_harms_nothing(installer: Installer) {

@@ -236,12 +236,20 @@ def releases(package: str, ends: list[str], options: list[str]) -> list[str]:
     return with_wheels or lister(package, ends, options)
 
 
+def with_variables(option: str) -> str:
+    """Expands `${NAME}`, as the installers do in a requirements file but not in their arguments."""
+    return re.sub(r"\$\{([A-Z0-9_]+)\}", lambda it: os.environ.get(it[1], it[0]), option)
+
+
 def main() -> None:
     for name in REMOVED_VARIABLES:
         os.environ.pop(name, None)
     tasks: list[Callable[..., object]] = [describe, install, releases]
     task = next(it for it in tasks if it.__name__ == sys.argv[1])
-    answer = task(**json.loads((HERE / "input.json").read_bytes()))
+    arguments = json.loads((HERE / "input.json").read_bytes())
+    if "options" in arguments:
+        arguments["options"] = [with_variables(it) for it in arguments["options"]]
+    answer = task(**arguments)
     (HERE / "output.json").write_text(json.dumps(answer))
 
 

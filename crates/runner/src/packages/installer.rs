@@ -37,7 +37,7 @@ pub struct PackageInstaller<'a> {
     pub title: String,
     /// The side's folder, which need not exist yet.
     pub side: &'a Path,
-    /// The removals of the variables that the installer must not see.
+    /// The removals of the variables that the installer must not see, unless the user's request names them.
     pub withheld: EnvironmentChanges,
     pub interrupt: &'a Interrupt,
 }
@@ -69,6 +69,9 @@ impl PackageInstaller<'_> {
         std::fs::write(file("install_packages.py"), SCRIPT)?;
         std::fs::write(file("input.json"), input.to_string())?;
         let python = self.interpreter(request);
+        let named = request.variables();
+        let mut withheld = self.withheld.clone();
+        withheld.retain(|(name, _)| !named.iter().any(|it| name == it));
         let command = ProcessCommand {
             argv: vec![
                 python.clone(),
@@ -77,7 +80,7 @@ impl PackageInstaller<'_> {
             ],
             // The user's index settings may be in this folder, or name paths from it.
             folder: std::env::current_dir()?,
-            environment: self.withheld.clone(),
+            environment: withheld,
             ..ProcessCommand::default()
         };
         let mut output = InstallerOutput::new();
@@ -109,7 +112,9 @@ impl PackageInstaller<'_> {
 enum FailureSign {
     Conflict,
     NoSuchVersion,
+    NoSuchPackage,
     NoNetwork,
+    NoLogin,
     NoInstaller,
     NoRoom,
 }
@@ -123,14 +128,24 @@ impl FailureSign {
             ),
             (FailureSign::NoInstaller, regex!("^bench: ")),
             (
+                FailureSign::NoLogin,
+                regex!(
+                    r"\b(401 Unauthorized|403 Forbidden|40[13] (Client )?Error)|HTTP error 40[13]"
+                ),
+            ),
+            (
                 FailureSign::NoNetwork,
                 regex!(
                     r"connection broken|Connection\w*Error|Could not fetch URL|Failed to fetch|Failed to download|error sending request|timed out|too many 5\d\d"
                 ),
             ),
             (
+                FailureSign::NoSuchPackage,
+                regex!("from versions: none|was not found in"),
+            ),
+            (
                 FailureSign::NoSuchVersion,
-                regex!("No matching distribution|no versions? of|was not found in|has no wheels"),
+                regex!("No matching distribution|no versions? of|has no wheels"),
             ),
             (
                 FailureSign::Conflict,
@@ -170,6 +185,14 @@ impl InstallerOutput {
                 "the package index cannot be reached from this machine; check the network and your \
                  index settings, or give wheels with --with{lines}"
             ),
+            Some(FailureSign::NoLogin) => {
+                bail!("the package index refuses access; check the index's login{lines}")
+            }
+            // pip says no more than this when an index refuses its login.
+            Some(FailureSign::NoSuchPackage) => {
+                "the index lists no release of a package for this Python; check its name, and the \
+                 index's login"
+            }
             Some(FailureSign::NoSuchVersion) => {
                 "the index has no such version for this Python; `pip index versions NAME` lists them"
             }

@@ -2,7 +2,7 @@
 
 use crate::bundle::REQUIREMENTS;
 use anyhow::{Context, Result};
-use bench_core::{folders, text};
+use bench_core::{folders, regex, text};
 use bench_read::requirements;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
@@ -97,6 +97,14 @@ impl PackageRequest {
             .flatten()
             .filter_map(|it| requirements::package_of(it))
             .collect()
+    }
+
+    /// Returns the environment variables that the user's own lines name as `${NAME}`, as for a login.
+    pub(super) fn variables(&self) -> Vec<&str> {
+        let lines = [&self.requirements, &self.constraints, &self.options];
+        let found = (lines.into_iter().flatten())
+            .flat_map(|it| regex!(r"\$\{([A-Z0-9_]+)\}").captures_iter(it));
+        found.map(|it| it.extract::<1>().1[0]).collect()
     }
 
     /// Whether the same request may mean other versions tomorrow.
