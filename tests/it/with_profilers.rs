@@ -91,7 +91,9 @@ fn forked_launches_are_sampled_without_their_parents_frames() {
     let ran = run(&project, "compare main new --profile --json ../r.json").says(FORKED);
     assert_leads(&ran, "changed%20(main.py)");
     assert_eq!(imports(&project), 2);
-    assert!(!project.read("r.json").contains("parent.py"));
+    let record = project.read("r.json");
+    let stack = record.split('"').find(|it| it.contains("parent.py"));
+    assert_eq!(stack, None);
 }
 
 #[test]

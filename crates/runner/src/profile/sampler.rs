@@ -131,11 +131,12 @@ fn python_stacks(raw: &str) -> Vec<SampledStack> {
     let stack = |line: &str| {
         let (frames, count) = line.rsplit_once(' ')?;
         let thread =
-            regex!(r"^thread \([^)]*\)(: [^;]*)?;(?:.*\(forked_child\.py\);)?").captures(frames)?;
+            regex!(r"^thread \([^)]*\)(: [^;]*)?;(?:.*run_program \(forked_child\.py\);)?")
+                .captures(frames)?;
         let is_main = thread.get(1).is_none_or(|it| it.as_str() == ": MainThread");
         let frames = &frames[thread.get_match().end()..];
         let is_start_up = regex!(
-            r"<frozen (?:importlib|site)|\((?:<bench>|sitecustomize\.py|forked_child\.py)\)|;serve \(parent\.py\)|main \(parent\.py\)$"
+            r"<frozen (?:importlib|site)|\((?:<bench>|sitecustomize\.py|forked_child\.py)\)|^(?:<module> \(<string>\);)+main \(parent\.py\)"
         )
         .is_match(frames);
         let frames = frames.split(';').map(String::from).collect();
@@ -186,6 +187,18 @@ mod tests {
             thread (0x7E): Thread-1;wait (threading.py) 50\n\
             thread (7);<module> (a.py);_load (<frozen importlib._bootstrap>) 9\n";
         assert_eq!(joined(python_stacks(raw)), ["f (b.py) 12"]);
+    }
+
+    #[test]
+    fn the_preloaded_parent_is_left_out_and_a_users_file_of_its_name_is_not() {
+        let ours = "thread (7);<module> (<string>);<module> (<string>);main (parent.py)";
+        let users = "<module> (parent.py);main (parent.py);serve (parent.py) 4";
+        let raw = format!(
+            "{ours} 1\n{ours};Parent.serve (parent.py);Parent.wait_in_child (parent.py) 2\n\
+             {ours};serve (parent.py);become (forked_child.py);seed (random.py) 3\n\
+             {ours};run_program (forked_child.py);{users}\n"
+        );
+        assert_eq!(joined(python_stacks(&raw)), [users]);
     }
 
     #[test]
