@@ -14,12 +14,10 @@ fn examples_for(command: &str) -> &'static [&'static str] {
         "demo" => &["", "-o report.html"],
         "compare" => &[
             "",
-            "main pr/57 --kernels",
             "main . --fail-if-slower 2",
             "--call speed.py:case --require-faster 1",
             "--with triton==3.5.1 --with triton==3.6.0 --explain",
-            "--command './old input' --command './new input'",
-            "main pr/57 --on slurm:gpu --on ssh://box",
+            "main pr/57 --kernels --on slurm:gpu --on ssh://box",
         ],
         "bisect" => &[
             "v1.0",

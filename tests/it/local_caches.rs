@@ -162,6 +162,7 @@ fn an_image_holds_the_trees_as_they_were_built() {
     assert_eq!(
         Vec::from_iter(names),
         [
+            "compilers.json",
             "footprint.json",
             "tree/bench.toml",
             "tree/d/once",

@@ -24,7 +24,7 @@ use std::path::PathBuf;
 #[derive(Args)]
 #[command(next_help_heading = "Revisions")]
 pub struct RevisionArgs {
-    /// Branches, tags, commit ids, pr/N, or . for the working tree; the first is the baseline
+    /// Branches, tags, commits, pr/N or . (the working tree); baseline first
     #[arg(value_name = "REVISION")]
     pub revisions: Vec<String>,
     /// The repository [default: this checkout; for an image, its origin]
@@ -41,10 +41,10 @@ pub struct RevisionArgs {
     /// Time the function that this Python function returns, and compare its results; needs no recipe
     #[arg(long, env = "BENCH_CALL", value_name = "FILE:FUNCTION")]
     call: Option<String>,
-    /// A side's Python packages: requirements, files of them, wheels, index options; once for each side
+    /// Python packages, wheels or a requirements file; once for each side
     #[arg(long = "with", value_name = "REQUIREMENTS", allow_hyphen_values = true)]
     packages: Vec<String>,
-    /// What a side runs, once for each side; with no recipe, the launch is timed
+    /// The command to run, and without a recipe to time; once for each side
     #[arg(long = "command", value_name = "COMMAND", conflicts_with = "call")]
     commands: Vec<String>,
     /// The shell command that builds a revision [default: the recipe's, else the usual one]

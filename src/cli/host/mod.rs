@@ -37,7 +37,7 @@ use std::time::Duration;
 pub enum HostCommand {
     /// Compare two revisions of a small bundled program; needs no GPU, Docker or network
     Demo(DemoArgs),
-    /// Build revisions and measure them, here or --on other machines; with none, HEAD against the working tree
+    /// Build revisions and measure them; with none, HEAD against the working tree
     Compare {
         #[command(flatten)]
         args: CompareArgs,
