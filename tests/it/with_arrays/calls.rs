@@ -184,8 +184,9 @@ fn every_part_of_a_librarys_object_is_compared() {
     ] {
         let project = project(NUMPY_CASE, &kernel(&right.replace('@', "x"), "0.05"));
         attempt(&project, &kernel(&right.replace('@', "y"), "0")).exits(0);
+        // Which call is named depends on the seed, as a wrong shape comes before a wrong value.
         attempt(&project, &kernel(&right.replace('@', wrong), "0"))
-            .fails(&format!("{part} (call 1)` "));
+            .fails(&format!("{part} (call "));
     }
 }
 
