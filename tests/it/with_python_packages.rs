@@ -7,6 +7,8 @@ use crate::support::*;
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 use std::net::TcpListener;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 
 const TWO_VERSIONS: &str = "compare --with lib==1.0 --with lib==2.0 --repeats 2";
 
@@ -110,10 +112,26 @@ fn files_wheels_and_indexes_make_sides(installer: Installer) {
         .gives("a_value=10 b_value=20");
 }
 
+/// Whether another user of this machine could read the login while an installer runs.
+fn is_login_exposed(address: &str) -> bool {
+    let processes = std::fs::read_dir("/proc").unwrap().flatten();
+    let commands = processes.flat_map(|it| std::fs::read_to_string(it.path().join("cmdline")));
+    commands.filter(|it| !it.contains("--with")).any(|command| {
+        let mut scripts = (command.split('\0')).filter(|it| it.ends_with("install_packages.py"));
+        command.contains(&format!("sekrit@{address}"))
+            || scripts.any(|it| {
+                let folder = Path::new(it).parent().unwrap().metadata();
+                folder.is_ok_and(|it| it.mode() & 0o077 != 0)
+            })
+    })
+}
+
 /// Serves the index in the project's folder `index` to the login `me:sekrit`, and returns its address.
+/// It refuses a login that others could read.
 fn serve_with_login(project: &TestProject, index: &str) -> String {
     let server = tiny_http::Server::http("127.0.0.1:0").unwrap();
     let (address, root) = (server.server_addr().to_string(), project.path(index));
+    let own_address = address.clone();
     std::thread::spawn(move || {
         for request in server.incoming_requests() {
             let mut headers = request.headers().iter();
@@ -123,7 +141,7 @@ fn serve_with_login(project: &TestProject, index: &str) -> String {
                 file.push("index.html");
             }
             let (status, content) = match std::fs::read(file) {
-                _ if !has_login => (401, Vec::new()),
+                _ if !has_login || is_login_exposed(&own_address) => (401, Vec::new()),
                 Ok(content) => (200, content),
                 Err(_) => (404, Vec::new()),
             };
@@ -152,6 +170,10 @@ fn a_private_index_gets_its_login_and_nothing_else_does(installer: Installer) {
         format!("http://me:sekrit@{address}"),
     );
     compare(&format!("lib==3.0 -i {with_login}"), &[]).gives("b_value=300");
+    let extra = format!("lib==3.0 --extra-index-url {with_login}");
+    compare(&extra, &[]).gives("b_value=300");
+    let links = format!("lib==3.0 --no-index -f {with_login}/lib/ -f ../dist");
+    compare(&links, &[]).gives("b_value=300");
     compare("lib==3.0", &[("PIP_INDEX_URL", &with_login)]).gives("b_value=300");
     let file = format!("-i http://me:${{INDEX_TOKEN}}@{address}\nlib==3.0\n");
     it.project.write("private.txt", file);
@@ -164,6 +186,12 @@ fn a_private_index_gets_its_login_and_nothing_else_does(installer: Installer) {
         "machine 127.0.0.1 login me password sekrit\n",
     );
     compare("lib==3.0", &[("PIP_INDEX_URL", &open)]).gives("b_value=300");
+    it.run(&format!(
+        "prepare --with {wheel} --with 'lib==3.0 -i {with_login}' --workdir ../bundle"
+    ))
+    .exits(0);
+    let modes = it.shell("grep -rl sekrit ../bundle | xargs stat -c %a");
+    assert_eq!(modes.trim(), "600");
 }
 
 fn a_failed_installation_names_its_cause_and_harms_nothing(installer: Installer) {

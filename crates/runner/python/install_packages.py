@@ -241,6 +241,23 @@ def with_variables(option: str) -> str:
     return re.sub(r"\$\{([A-Z0-9_]+)\}", lambda it: os.environ.get(it[1], it[0]), option)
 
 
+def without_logins(options: list[str]) -> list[str]:
+    """Moves the settings that hold a login to the environment, as all users can read arguments."""
+    for name in ["index-url", "extra-index-url", "find-links"]:
+        places = [at for at, it in enumerate(options) if it == f"--{name}"]
+        values = [options[at + 1] for at in places]
+        if not any(re.search(r"://.*[@?]", it) for it in values):
+            continue
+        values = [it if "://" in it else Path(it).absolute().as_uri() for it in values]
+        values = values[-1:] if name == "index-url" else [*values, pip_settings().get(name, "")]
+        os.environ[f"PIP_{name.upper().replace('-', '_')}"] = " ".join(values)
+        # uv then takes the setting from pip's.
+        for variable in {UV_VARIABLES[name][0], f"UV_{name.upper().replace('-', '_')}"}:
+            os.environ.pop(variable, None)
+        options = [it for at, it in enumerate(options) if at not in places and at - 1 not in places]
+    return options
+
+
 def main() -> None:
     for name in REMOVED_VARIABLES:
         os.environ.pop(name, None)
@@ -248,7 +265,7 @@ def main() -> None:
     task = next(it for it in tasks if it.__name__ == sys.argv[1])
     arguments = json.loads((HERE / "input.json").read_bytes())
     if "options" in arguments:
-        arguments["options"] = [with_variables(it) for it in arguments["options"]]
+        arguments["options"] = without_logins([with_variables(it) for it in arguments["options"]])
     answer = task(**arguments)
     (HERE / "output.json").write_text(json.dumps(answer))
 

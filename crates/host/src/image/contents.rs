@@ -87,8 +87,10 @@ impl ImageContents {
                  leave it empty, and give it when the image is run"
             );
         }
-        if has_url_with_login(&manifest.recipe)
-            || values.values().any(|value| has_url_with_login(value))
+        if secret::has_url_with_login(&manifest.recipe)
+            || values
+                .values()
+                .any(|value| secret::has_url_with_login(value))
         {
             refuse!(
                 "the recipe or a variable holds a URL with a login, which would be stored in the \
@@ -102,10 +104,7 @@ impl ImageContents {
                     PackageRequest::read(&bundle.root.join(side_folder(side)))?
                 }
             };
-            let mut words = request
-                .iter()
-                .flat_map(|it| it.requirements.iter().chain(&it.options));
-            if words.any(|it| has_url_with_login(it) || !secret::find_secrets(it).is_empty()) {
+            if request.is_some_and(|it| it.holds_login()) {
                 refuse!(
                     "--with holds a login or a token, which would be stored in the image; download the \
                      wheels with `pip download`, and name those"
@@ -281,12 +280,4 @@ pub(super) fn folders_to_copy(bundle: &Bundle) -> Vec<String> {
     let inputs = bundle.root.join(INPUTS).is_dir().then(|| INPUTS.to_owned());
     let sides = bundle.manifest.sides.keys().map(side_folder);
     inputs.into_iter().chain(sides).collect()
-}
-
-fn has_url_with_login(text: &str) -> bool {
-    let mut authorities = text
-        .split("://")
-        .skip(1)
-        .filter_map(|rest| rest.split(['/', ' ', '\n']).next());
-    authorities.any(|it| it.contains('@') && !it.starts_with("git@"))
 }

@@ -2,10 +2,14 @@
 
 use crate::bundle::REQUIREMENTS;
 use anyhow::{Context, Result};
-use bench_core::{folders, regex, text};
+use bench_core::model::secret;
+use bench_core::{regex, text};
 use bench_read::requirements;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
+use std::fs::OpenOptions;
+use std::io::{ErrorKind, Write};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 const FILE_NAME: &str = "request.json";
@@ -41,8 +45,12 @@ impl PackageRequest {
     /// Returns the request of the side in the folder `side`, if it has one.
     pub fn read(side: &Path) -> Result<Option<PackageRequest>> {
         let folder = side.join(REQUIREMENTS);
-        let Ok(json) = std::fs::read(folder.join(FILE_NAME)) else {
-            return Ok(None);
+        let path = folder.join(FILE_NAME);
+        let json = match std::fs::read(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+            json => json.with_context(|| {
+                format!("cannot read {}; make the bundle again", path.display())
+            })?,
         };
         let mut request: PackageRequest = serde_json::from_slice(&json)
             .with_context(|| format!("{} is damaged; make the bundle again", folder.display()))?;
@@ -50,15 +58,34 @@ impl PackageRequest {
         Ok(Some(request))
     }
 
+    /// Adds the request to the new folder `side`. Only its owner can read a request that holds a login.
     pub fn write(&self, side: &Path) -> Result<()> {
         let folder = side.join(REQUIREMENTS);
+        std::fs::create_dir_all(&folder)?;
         for (wheel, source) in self.wheels.iter().zip(&self.wheel_paths) {
             let copy = folder.join(wheel);
             std::fs::create_dir_all(copy.parent().unwrap_or(&folder))?;
             std::fs::copy(source, copy)
                 .with_context(|| format!("cannot copy {}", source.display()))?;
         }
-        folders::replace_file(&folder.join(FILE_NAME), self.to_json().as_bytes())
+        let path = folder.join(FILE_NAME);
+        let mode = if self.holds_login() { 0o600 } else { 0o666 };
+        (OpenOptions::new().write(true).create_new(true).mode(mode))
+            .open(&path)
+            .and_then(|mut file| file.write_all(self.to_json().as_bytes()))
+            .with_context(|| format!("cannot write {}", path.display()))
+    }
+
+    fn given_lines(&self) -> impl Iterator<Item = &String> {
+        [&self.requirements, &self.constraints, &self.options]
+            .into_iter()
+            .flatten()
+    }
+
+    /// Whether the user's own lines hold a login or a token.
+    pub fn holds_login(&self) -> bool {
+        self.given_lines()
+            .any(|it| secret::has_url_with_login(it) || !secret::find_secrets(it).is_empty())
     }
 
     pub fn to_json(&self) -> String {
@@ -101,9 +128,8 @@ impl PackageRequest {
 
     /// Returns the environment variables that the user's own lines name as `${NAME}`, as for a login.
     pub(super) fn variables(&self) -> Vec<&str> {
-        let lines = [&self.requirements, &self.constraints, &self.options];
-        let found = (lines.into_iter().flatten())
-            .flat_map(|it| regex!(r"\$\{([A-Z0-9_]+)\}").captures_iter(it));
+        let found =
+            (self.given_lines()).flat_map(|it| regex!(r"\$\{([A-Z0-9_]+)\}").captures_iter(it));
         found.map(|it| it.extract::<1>().1[0]).collect()
     }
 

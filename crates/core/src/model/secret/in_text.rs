@@ -74,6 +74,15 @@ fn shaped_secrets(text: &str) -> Vec<Range<usize>> {
 
 static HTTP_LOGIN: LazyLock<Regex> = LazyLock::new(|| regex(r"(?i)(https?://)([^/\s]*)@"));
 
+/// Whether `text` has an address with a user's name, which may be a token.
+pub fn has_url_with_login(text: &str) -> bool {
+    let mut authorities = text
+        .split("://")
+        .skip(1)
+        .filter_map(|rest| rest.split(['/', ' ', '\n']).next());
+    authorities.any(|it| it.contains('@') && !it.starts_with("git@"))
+}
+
 /// Returns the secrets in a command or its arguments. Paths and references to variables are not
 /// taken for secrets.
 pub fn find_secrets(text: &str) -> Vec<Secret> {

@@ -5,7 +5,8 @@ mod in_text;
 mod rule;
 
 pub use in_text::{
-    file_holds_a_secret, find_secrets, hide_passwords, redact, redact_certain_secrets,
+    file_holds_a_secret, find_secrets, has_url_with_login, hide_passwords, redact,
+    redact_certain_secrets,
 };
 pub use rule::{in_environment, is_secret, names_a_secret};
 
