@@ -124,3 +124,15 @@ fn init_finds_a_secret_inside_a_json_argument() {
         .says("{secret}")
         .never_says("marker");
 }
+
+#[test]
+fn other_users_cannot_read_the_working_tree_in_the_temporary_folder() {
+    let project = TestProject::new();
+    let (temporary, modes) = (project.quoted_path("tmp"), project.quoted_path("modes"));
+    let recipe = format!("build = \"stat -c %a {temporary}/bench-* >{modes}\"\n{RECIPE}");
+    let program = script("echo speed: 1.0 H/s");
+    project.commit("main", &[("bench.toml", &recipe), ("prog", &program)]);
+    project.write("repo/unpublished.c", "int idea;");
+    project.run("compare . . --repeats 1").exits(0);
+    assert_eq!(project.read("modes"), "700\n");
+}

@@ -4,6 +4,7 @@
 
 use super::set_aside::SetAsideFile;
 use anyhow::{Result, anyhow};
+use bench_core::folders;
 use bench_core::model::units::{DisplayScale, plain_number};
 use bench_core::model::{
     LaunchAdvice, LaunchError, LaunchPurpose, LaunchTimeouts, NotRunKind, Plan, TimerSource,
@@ -164,7 +165,7 @@ fn read_saved_output(
 
 /// Puts the package that times a `call` where `command` finds it, for as long as the folder is kept.
 fn provide_harness(command: &mut ProcessCommand) -> Result<tempfile::TempDir> {
-    let folder = tempfile::tempdir()?;
+    let folder = folders::private_scratch("bench-try-")?;
     call_harness::write_to(folder.path())?;
     let others = command.variable("PYTHONPATH").unwrap_or_default();
     let others = std::env::split_paths(&others).filter(|it| !it.as_os_str().is_empty());

@@ -3,6 +3,7 @@
 //! they were built, without what launches here wrote into them.
 
 use anyhow::{Context, Result};
+use bench_core::folders;
 use bench_core::model::BundleManifest;
 use bench_core::store::manifest;
 use bench_runner::bundle::as_built::{self, FileKind};
@@ -46,7 +47,7 @@ impl BundleUpload {
         let links_folder = tempfile::Builder::new()
             .prefix(".sending-")
             .tempdir_in(root)
-            .or_else(|_| tempfile::tempdir())?;
+            .or_else(|_| folders::private_scratch("bench-sending-"))?;
         let _cleanup = cleanup::register(CleanupItem::Folder(links_folder.path().to_owned()));
         let mut entries = Vec::new();
         for (path, entry, source) in files {

@@ -34,7 +34,7 @@ pub struct CounterReader {
 impl CounterReader {
     pub fn new() -> Result<CounterReader> {
         let tool = toolkit::find("ncu", "").into_iter().next();
-        let folder = tempfile::Builder::new().prefix("bench-ncu-").tempdir()?;
+        let folder = folders::private_scratch("bench-ncu-")?;
         Ok(CounterReader {
             tool: tool.context("there is no ncu; install Nsight Compute, and put it on PATH")?,
             _cleanup_guard: cleanup::register(CleanupItem::Folder(folder.path().to_owned())),

@@ -12,6 +12,7 @@ mod toolkit;
 
 use crate::bundle::side_folder;
 use crate::cleanup::{self, CleanupItem, CleanupRegistration};
+use bench_core::folders;
 use bench_core::model::{
     CodeDigest, CodeFindings, Kernel, KernelCode, KernelId, Measurements, SideId,
 };
@@ -54,7 +55,7 @@ fn digest(parts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> String {
 
 impl CodeFolders {
     pub fn new() -> std::io::Result<CodeFolders> {
-        let root = tempfile::Builder::new().prefix("bench-code-").tempdir()?;
+        let root = folders::private_scratch("bench-code-")?;
         Ok(CodeFolders {
             _cleanup_guard: cleanup::register(CleanupItem::Folder(root.path().to_owned())),
             root,

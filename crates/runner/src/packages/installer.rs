@@ -63,7 +63,7 @@ impl PackageInstaller<'_> {
         request: &PackageRequest,
         input: Value,
     ) -> Result<T> {
-        let scratch = tempfile::tempdir()?;
+        let scratch = folders::private_scratch("bench-install-")?;
         let file = |name: &str| scratch.path().join(name);
         std::fs::write(file("make_venv.py"), MAKE_VENV)?;
         std::fs::write(file("install_packages.py"), SCRIPT)?;

@@ -36,9 +36,7 @@ pub struct Profiler {
 impl Profiler {
     /// Prepares to sample launches that each give `sampler` about `busy_seconds` to look at.
     pub async fn new(sampler: Sampler, busy_seconds: f64) -> Result<Profiler> {
-        let folder = tempfile::Builder::new()
-            .prefix("bench-profile-")
-            .tempdir()?;
+        let folder = folders::private_scratch("bench-profile-")?;
         let rate = (SAMPLES_PER_LAUNCH / busy_seconds) as u32;
         Ok(Profiler {
             sampler,

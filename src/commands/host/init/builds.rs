@@ -2,7 +2,7 @@
 //! what the user's own build has left in the checkout.
 
 use super::environment::{self, EnvironmentLauncher};
-use bench_core::{regex, text};
+use bench_core::{folders, regex, text};
 use bench_host::build::{DEFAULT_BUILD_COMMANDS, python_build};
 use bench_read::infer::draft_metric::toml_string;
 use bench_read::recipe::template;
@@ -180,7 +180,7 @@ fn cmake_cache(folder: &Path) -> Option<BTreeMap<String, (String, String)>> {
 /// Returns the `-D` options that the user must have given, by holding their `cache` to that of a
 /// configuration with none. If that fails, all the project's switches count.
 fn cmake_options(cache: &BTreeMap<String, (String, String)>, source: &Path) -> Option<Vec<String>> {
-    let scratch = tempfile::tempdir().ok()?;
+    let scratch = folders::private_scratch("bench-cmake-").ok()?;
     let mut cmake = Command::new("cmake");
     cmake.arg("-S").arg(source).arg("-B").arg(scratch.path());
     cmake.stdin(Stdio::null()).output().ok()?;

@@ -3,6 +3,7 @@
 
 use crate::commands::host::{compare, try_recipe};
 use anyhow::Result;
+use bench_core::folders;
 use bench_core::model::{RunSpec, SideId};
 use bench_host::build::{self, BuildRequest, VarsKeptInBundle};
 use bench_host::source::WORKING_TREE;
@@ -23,7 +24,7 @@ pub struct FailedProofLaunch {
 
 /// Returns what `recipe` reads in a clean copy of the checkout around `folder`.
 pub async fn prove(recipe: &str, folder: &Path, interrupt: &Interrupt) -> Result<LaunchResult> {
-    let scratch = tempfile::tempdir()?;
+    let scratch = folders::private_scratch("bench-init-")?;
     let file = scratch.path().join(FILE_NAME);
     std::fs::write(&file, recipe)?;
     let request = BuildRequest {

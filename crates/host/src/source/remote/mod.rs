@@ -105,7 +105,7 @@ impl GitRemote {
 /// Whether the https address `url` hands out `commits` to a git that has an empty home folder, and so
 /// no login. Of the environment, it gets only the proxies and the certificates.
 pub fn anonymous_fetch(url: &str, commits: &[Oid]) -> Result<bool> {
-    let home = tempfile::tempdir()?;
+    let home = folders::private_scratch("bench-anonymous-")?;
     Repository::init_bare(home.path())?;
     let is_kept =
         bench_core::regex!(r"^(PATH|GIT_EXEC_PATH|GIT_SSL_CA\w+|SSL_CERT_\w+|(?i:\w*_proxy))$");

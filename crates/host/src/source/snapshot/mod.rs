@@ -16,6 +16,7 @@ use super::loose_object::LooseBlobWriter;
 use super::repository::GitSource;
 use super::tree_leaves::{GitTreeLeaf, leaves_under};
 use anyhow::{Context, Result};
+use bench_core::folders;
 use bench_core::refuse;
 use bench_runner::cleanup::{self, CleanupItem, CleanupRegistration};
 use bench_runner::interrupt::Interrupt;
@@ -46,9 +47,7 @@ impl SnapshotStore {
         if let Some(store) = slot {
             return Ok(store);
         }
-        let folder = tempfile::Builder::new()
-            .prefix("bench-snapshot-")
-            .tempdir()?;
+        let folder = folders::private_scratch("bench-snapshot-")?;
         let cleanup = cleanup::register(CleanupItem::Folder(folder.path().to_owned()));
         Repository::init_bare(folder.path())?;
         Ok(slot.insert(SnapshotStore {

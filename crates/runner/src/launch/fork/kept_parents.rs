@@ -5,7 +5,7 @@
 use super::connection::ParentConnection;
 use bench_core::{folders, text};
 use std::fs::File;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 /// What a parent was started for. It serves only a run with the same key.
@@ -78,11 +78,7 @@ impl ParentKey {
     }
 
     pub(super) fn new_folder(&self) -> std::io::Result<LockedParentFolder> {
-        let mut builder = tempfile::Builder::new();
-        builder.permissions(PermissionsExt::from_mode(0o700));
-        let path = builder
-            .prefix(&self.whole)
-            .tempdir()?
+        let path = folders::private_scratch(&self.whole)?
             .keep()
             .canonicalize()?;
         let file = File::open(&path)?;
