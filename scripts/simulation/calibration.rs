@@ -303,12 +303,19 @@ pub const DISTURBANCE_SCENARIOS: &[(&str, CalibrationFn)] = &[
     ),
     (
         "A clock whose tick is 2.5% of the time, printed to many digits: called different",
-        |trials| {
-            CalibrationStatistic::percentage(
-                CalibrationTarget::AtMost(5.0),
-                (0..trials).map(|seed| is_called_different(&run_with_coarse_clock(seed))),
-            )
-        },
+        |trials| false_alarms_at_two_levels(trials, 2.5, 0.0),
+    ),
+    (
+        "Launches land at random on two levels 8% apart, at 0.03% noise: called different",
+        |trials| false_alarms_at_two_levels(trials, 8.0, 0.03),
+    ),
+    (
+        "Launches land at random on two levels 20% apart, at 0.03% noise: called different",
+        |trials| false_alarms_at_two_levels(trials, 20.0, 0.03),
+    ),
+    (
+        "Launches land at random on two levels 20% apart, at 0.3% noise: called different",
+        |trials| false_alarms_at_two_levels(trials, 20.0, 0.3),
     ),
     (
         "So many more launches do settle it, with one candidate",
@@ -461,12 +468,17 @@ pub fn run_with_two_speeds(seed: u64) -> Record {
     })
 }
 
-/// Simulates identical sides that take 40.5 ticks of their clock, and so count 40 or 41 at random.
-fn run_with_coarse_clock(seed: u64) -> Record {
-    let mut random = seeded_rng(seed);
-    simulate_run(seed, 2, RunSpec::default(), NoiseModel::Normal(0.0), |_| {
-        1.0 / f64::from(random.u8(40..=41))
-    })
+/// Measures how often identical sides are called different if each launch has one of two speeds.
+fn false_alarms_at_two_levels(trials: u64, gap_pct: f64, noise_pct: f64) -> CalibrationStatistic {
+    let is_a_false_alarm = |seed: u64| {
+        let (mut random, noise) = (seeded_rng(!seed), NoiseModel::Normal(noise_pct / 100.0));
+        let speed = |_: LaunchRequest| 1.0 + f64::from(random.bool()) * gap_pct / 100.0;
+        is_called_different(&simulate_run(seed, 2, RunSpec::default(), noise, speed))
+    };
+    CalibrationStatistic::percentage(
+        CalibrationTarget::AtMost(5.0),
+        (0..trials).map(is_a_false_alarm),
+    )
 }
 
 /// Measures how often bench's advice to make more launches is enough. Each short run at 1% noise

@@ -15,6 +15,9 @@ const ZERO_SUBSTITUTE: f64 = 1e-6;
 /// Real launches vary by more than this, which is a standard deviation of 0.001%.
 const MIN_CREDIBLE_VARIANCE: f64 = 1e-10;
 
+/// The smallest change, on the log scale, that two or three rounds are trusted to show.
+const MIN_CHANGE_IN_FEW_ROUNDS: f64 = 0.1;
+
 pub fn log_allowing_zero(value: f64) -> f64 {
     if value == 0.0 { ZERO_SUBSTITUTE } else { value }.ln()
 }
@@ -115,6 +118,8 @@ pub struct RatioEstimate {
     /// The fit adjusted for a carry-over effect that is suspected but not established. The interval
     /// must cover it too.
     pub(super) suspected_carry_over_fit: Option<FittedDifference>,
+    /// The fit that takes no scatter for drift, if the rounds are shuffled and not few.
+    pub(super) fit_without_drift: Option<FittedDifference>,
     /// The error that rounding may cause, which more launches cannot reduce.
     pub(super) rounding_bound: f64,
     /// How much higher a launch's log value is after the candidate than after the baseline. It is
@@ -143,11 +148,17 @@ impl RatioEstimate {
             .fold(0.0, f64::max)
     }
 
-    /// Whether the few rounds so far all gave the same result. A program whose clock ticks more coarsely
-    /// than it prints often does that by chance, so they say nothing about its noise.
-    pub fn is_tied_in_few_rounds(&self) -> bool {
-        let is_tied = |fit: FittedDifference| fit.launch_variance < MIN_CREDIBLE_VARIANCE;
-        self.rounds < FEW_ROUNDS && self.fit.is_some_and(is_tied)
+    /// Whether the rounds so far may agree only by luck. If launches land on one of two levels, as with a
+    /// coarse clock, two rounds show the same gap one time in eight. Four rounds can pass their
+    /// scatter off as drift about half as often.
+    pub fn may_be_steady_by_luck(&self) -> bool {
+        let Some(fit) = self.fit else { return false };
+        if self.rounds < FEW_ROUNDS {
+            return fit.launch_variance < MIN_CREDIBLE_VARIANCE
+                || self.log_ratio.abs() < MIN_CHANGE_IN_FEW_ROUNDS;
+        }
+        let shows_a_change = |it: FittedDifference| it.excludes(0.0, 0.05);
+        shows_a_change(fit) && !self.fit_without_drift.is_none_or(shows_a_change)
     }
 
     pub(super) fn excludes(&self, null_value: f64, error_rate: f64) -> bool {

@@ -93,6 +93,7 @@ impl ShuffledEstimator {
             return Some(estimate);
         }
         estimate.fit = Some(detrended.intercept());
+        estimate.fit_without_drift = Some(unadjusted.intercept());
         if let Some(adjusted) = detrended.adjusted_for(PREDECESSOR) {
             let squares = detrended.products[PREDECESSOR][PREDECESSOR];
             let carry_over = FittedDifference {

@@ -263,6 +263,7 @@ impl<'a> CellRounds<'a> {
         (fewest..stats::min_rounds(session.plan().order())).contains(&self.rounds)
             && (self.rounds > MIN_ROUNDS || is_slow)
             && self.side_orders.is_balanced()
+            && !self.warmup_plan.levels.has_a_side_swapped_levels()
             && !session.plan().cells[self.cell()].is_swept()
             && self.active_sides.is_work_plainly_equal(session)
     }

@@ -11,6 +11,7 @@ mod checks;
 mod consistency;
 mod forked_rounds;
 mod launcher;
+mod level_check;
 mod narrowing;
 mod order;
 mod outputs;

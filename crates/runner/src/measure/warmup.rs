@@ -4,6 +4,7 @@
 
 use super::active_sides::ActiveSides;
 use super::launcher::Launcher;
+use super::level_check::LevelCheck;
 use super::session::{MeasurementSession, RunInterrupted, rounded_seconds};
 use bench_core::model::{MeasurementUpdate, Round, SearchQuestion, SideId};
 use bench_core::stats;
@@ -37,6 +38,7 @@ pub struct WarmupPlan {
     pub window_mode: WindowMode,
     /// The check of the warm-up for each side. This is empty if bench does not choose the warm-up.
     checks: BTreeMap<SideId, SideWarmupCheck>,
+    pub levels: LevelCheck,
 }
 
 /// Tracks whether one side's measured launches suggest that the warm-up is too short.
@@ -68,7 +70,7 @@ impl WarmupPlan {
         time_left: Duration,
     ) -> Result<WarmupPlan, RunInterrupted> {
         let spec = session.plan().spec.clone();
-        let mut checks = BTreeMap::new();
+        let (mut checks, mut levels) = (BTreeMap::new(), LevelCheck::default());
         let (mut warmup, mut window) = (spec.fixed_warmup(), spec.fixed_window());
         let deadline = session.launcher.now() + time_left;
         // A halving step of a bisection only steers, and an earlier step has watched its baseline.
@@ -91,7 +93,10 @@ impl WarmupPlan {
                 let estimate = result.calibration.unwrap_or_default();
                 warmup = warmup.max(estimate.warmup);
                 window = window.max(estimate.window);
-                slowest = slowest.min(printed_speed(&result).unwrap_or(slowest));
+                if let Some(speed) = printed_speed(&result) {
+                    slowest = slowest.min(speed);
+                    levels.add(side, speed);
+                }
                 if result.calibration.is_some() && spec.warmup.is_none() {
                     let check = SideWarmupCheck {
                         calibrated_speed: printed_speed(&result),
@@ -105,6 +110,7 @@ impl WarmupPlan {
         let mut warmup_plan = WarmupPlan {
             window_mode: WindowMode::WholeLaunch,
             checks,
+            levels,
         };
         if session.recipe.runs_until_stopped() && active_sides.is_worth_measuring(session) {
             let (warmup, length) = (spec.warmup.unwrap_or(warmup), spec.window.unwrap_or(window));
@@ -129,6 +135,9 @@ impl WarmupPlan {
 
     /// Notes whether a measured launch of `side` had settled.
     pub fn check_launch(&mut self, side: SideId, result: &LaunchResult) {
+        if let Some(speed) = printed_speed(result) {
+            self.levels.add(side, speed);
+        }
         let (Some(check), Some(first)) =
             (self.checks.get_mut(&side), result.values.samples.first())
         else {

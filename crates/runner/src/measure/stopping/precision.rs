@@ -140,7 +140,7 @@ impl PrecisionRule {
         let is_whole = |row: &InterimRow| {
             row.estimate.rounds == progress.rounds
                 && row.stall_evidence != UnevenStallEvidence::Suspected
-                && !row.estimate.is_tied_in_few_rounds()
+                && !row.estimate.may_be_steady_by_luck()
                 && !must_reach_precision(measurements, row)
         };
         let has_passed = best_gain(&rows) == Some(GateOutcome::Passed)
@@ -228,7 +228,7 @@ pub(super) fn is_beyond_margin(measurements: &Measurements, estimate: &RatioEsti
         measurements.plan.margin_pct,
     );
     let interval = method.for_an_early_stop().interval(estimate);
-    !estimate.is_tied_in_few_rounds()
+    !estimate.may_be_steady_by_luck()
         && interval.is_some_and(|it| it.low_pct > margin || it.high_pct < -margin)
 }
 
@@ -345,6 +345,7 @@ mod tests {
         };
         assert_eq!(rounds(cell(&[&[(120.0, 0.005)]])), 2);
         assert_eq!(rounds(cell(&[&[(120.0, 0.0)]])), 4, "a tie may be luck");
+        assert_eq!(rounds(cell(&[&[(105.0, 0.002)]])), 4, "so may a small gap");
         assert_eq!(rounds(cell(&[&[(120.0, 0.3)]])), 4);
         assert_eq!(rounds(cell(&[&[(120.0, 1.0)]])), MIN);
         assert_eq!(rounds(cell(&[&[STEADY]])), MIN);
