@@ -161,7 +161,8 @@ fn every_part_of_a_librarys_object_is_compared() {
         ("pd.Series(x, index=np.argsort(@))", "-x", ".index"),
         (
             "pd.Series(x).groupby(pd.cut((@).round(), 3)).size()",
-            "2 * x",
+            // The bins' labels are then longer in every call, so the first call is the one that is named.
+            "x + 1e6",
             ".index[0]",
         ),
         (
@@ -184,9 +185,8 @@ fn every_part_of_a_librarys_object_is_compared() {
     ] {
         let project = project(NUMPY_CASE, &kernel(&right.replace('@', "x"), "0.05"));
         attempt(&project, &kernel(&right.replace('@', "y"), "0")).exits(0);
-        // Which call is named depends on the seed, as a wrong shape comes before a wrong value.
         attempt(&project, &kernel(&right.replace('@', wrong), "0"))
-            .fails(&format!("{part} (call "));
+            .fails(&format!("{part} (call 1)` "));
     }
 }
 
