@@ -4,6 +4,7 @@
 
 mod ancestry;
 mod chunks;
+mod discovery;
 mod export;
 mod lfs_pointer;
 mod lfs_store;
@@ -19,9 +20,8 @@ mod snapshot;
 mod submodules;
 mod tree_leaves;
 
+pub use discovery::{addresses_of_checkout, checkout_root, is_tracked};
 pub use export::ExportedTree;
 pub use minimal_git::refresh_index;
-pub use repository::{
-    CheckoutFileState, GitSource, RepoPreference, addresses_of_checkout, checkout_root, is_tracked,
-};
+pub use repository::{CheckoutFileState, GitSource, RepoPreference};
 pub use snapshot::{WORKING_TREE, WorkingTreeChanges};

@@ -2,9 +2,10 @@
 //! remote. The ref may have been rewritten or deleted there since it was fetched, and a stale copy
 //! would have the wrong commit measured.
 
+use super::discovery::fetch_url;
 use super::mirror::{self, RemoteMirror};
 use super::remote::{GitRemote, RemoteRole};
-use super::repository::{GitSource, fetch_url};
+use super::repository::GitSource;
 use anyhow::{Result, bail};
 use bench_core::exit::Interrupted;
 use bench_core::model::UserText;

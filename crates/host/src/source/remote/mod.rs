@@ -56,7 +56,7 @@ impl GitRemote {
             role,
             checkout: checkout.map(|it| CheckoutPaths {
                 git_folder: it.path().to_owned(),
-                root: super::repository::folder_of(it),
+                root: super::discovery::folder_of(it),
             }),
         }
     }

@@ -2,8 +2,9 @@
 //! commit, so that `attempt/NAME` can be measured again.
 
 use super::{SnapshotStore, commit_working_tree};
+use crate::source::discovery::addresses_of_checkout;
 use crate::source::remote::git_command;
-use crate::source::repository::{GitSource, addresses_of_checkout};
+use crate::source::repository::GitSource;
 use anyhow::{Context, Result, bail};
 use bench_core::model::secret;
 use bench_core::store::attempts;
