@@ -56,6 +56,7 @@ fn main() -> std::process::ExitCode {
     for (heading, scenarios) in [
         ("Bisection", simulation::bisection::INTERVAL_SCENARIOS),
         ("Disturbance", DISTURBANCE_SCENARIOS),
+        ("Forecast", simulation::forecasts::FORECAST_SCENARIOS),
         ("Suite", simulation::suites::SUITE_SCENARIOS),
         ("Table of kernels", simulation::kernels::KERNEL_SCENARIOS),
         ("Autotuning", simulation::tuning::TUNING_SCENARIOS),

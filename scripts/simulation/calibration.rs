@@ -1,7 +1,6 @@
 //! Calibration scenarios for comparisons of a single metric. They measure how often bench's
 //! verdicts are wrong under each noise model, and under disturbances that affect one side or one
-//! sweep cell more than the others. They also check bench's estimates of the launches and time
-//! still needed.
+//! sweep cell more than the others.
 
 use super::launches::{
     empty_measurements_with_seed, first_comparison, run_with_printed_rates, run_with_readings,
@@ -11,9 +10,7 @@ use super::noise::{NoiseModel, seeded_rng, standard_normal};
 use super::statistic::{CalibrationFn, CalibrationStatistic, CalibrationTarget};
 use bench_core::analysis::gate;
 use bench_core::exit;
-use bench_core::model::{
-    Conclusion, Gate, InconclusiveRemedy, Record, RunEvent, RunSpec, Schedule, SideId, Verdict,
-};
+use bench_core::model::{Gate, Record, RunEvent, RunSpec, Schedule, SideId, Verdict};
 use bench_runner::measure::LaunchRequest;
 
 /// Simulates one run. `true_speed` gives each launch's relative speed, to which `noise` is applied.
@@ -53,7 +50,7 @@ pub fn gated_spec() -> RunSpec {
     }
 }
 
-fn fixed_spec(repeats: usize) -> RunSpec {
+pub(super) fn fixed_spec(repeats: usize) -> RunSpec {
     RunSpec {
         schedule: Schedule::Fixed { repeats },
         ..RunSpec::default()
@@ -317,16 +314,6 @@ pub const DISTURBANCE_SCENARIOS: &[(&str, CalibrationFn)] = &[
         "Launches land at random on two levels 20% apart, at 0.3% noise: called different",
         |trials| false_alarms_at_two_levels(trials, 20.0, 0.3),
     ),
-    (
-        "So many more launches do settle it, with one candidate",
-        |trials| advised_launches_suffice(trials, 2),
-    ),
-    ("With four", |trials| advised_launches_suffice(trials, 5)),
-    (
-        "A run ends within the time left, with one candidate",
-        |trials| ends_within_estimate(trials, 2),
-    ),
-    ("With four", |trials| ends_within_estimate(trials, 5)),
 ];
 
 /// Returns the speeds that one simulated launch prints, as a function of the line's number. Each is
@@ -478,65 +465,5 @@ fn false_alarms_at_two_levels(trials: u64, gap_pct: f64, noise_pct: f64) -> Cali
     CalibrationStatistic::percentage(
         CalibrationTarget::AtMost(5.0),
         (0..trials).map(is_a_false_alarm),
-    )
-}
-
-/// Measures how often bench's advice to make more launches is enough. Each short run at 1% noise
-/// that is inconclusive is repeated with the advised number of launches added.
-fn advised_launches_suffice(trials: u64, sides: usize) -> CalibrationStatistic {
-    let is_decided_as_advised = |seed: u64| {
-        let (repeats, pct) = (
-            [3, 5, 8][seed as usize % 3],
-            [0.0, 0.5, 1.0, 2.0][seed as usize % 4],
-        );
-        let run = |seed, repeats| {
-            simulate_run(
-                seed,
-                sides,
-                fixed_spec(repeats),
-                NoiseModel::Normal(0.01),
-                changed_by(pct),
-            )
-        };
-        let Conclusion::CannotTell(InconclusiveRemedy::MoreLaunches { per_side, .. }) =
-            first_comparison(&run(seed, repeats)).conclusion
-        else {
-            return None;
-        };
-        Some(first_comparison(&run(!seed, repeats + per_side)).verdict != Verdict::Inconclusive)
-    };
-    CalibrationStatistic::percentage(
-        CalibrationTarget::AboutHalf,
-        (0..trials).filter_map(is_decided_as_advised),
-    )
-}
-
-/// Measures how often a run ends within the time that bench estimated after its twelfth round. The
-/// noise rises from 0.5% on the baseline to 1% on the last candidate.
-fn ends_within_estimate(trials: u64, sides: usize) -> CalibrationStatistic {
-    let is_in_time = |seed: u64| {
-        let mut random = seeded_rng(seed);
-        let readings = |request: LaunchRequest| {
-            let deviation = 0.005 + 0.005 * request.side.0 as f64 / (sides - 1) as f64;
-            Ok(vec![(deviation * standard_normal(&mut random)).exp()])
-        };
-        let mut estimated_end = None;
-        let mut planned = empty_measurements_with_seed(sides, RunSpec::default(), seed);
-        planned.plan.spec.schedule = Schedule::Adaptive {
-            precision_pct: None,
-            max_time: Some(std::time::Duration::from_secs(3600)),
-        };
-        let record = run_with_readings(planned, readings, |so_far, event| {
-            if let RunEvent::RoundFinished(progress) = event
-                && so_far.launches.len() == 13 * sides
-            {
-                estimated_end = Some(so_far.seconds + progress.time_left.as_secs_f64());
-            }
-        });
-        Some(record.measurements.seconds <= estimated_end? + 0.01)
-    };
-    CalibrationStatistic::percentage(
-        CalibrationTarget::AboutHalf,
-        (0..trials).filter_map(is_in_time),
     )
 }

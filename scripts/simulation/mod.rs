@@ -5,6 +5,7 @@
 
 pub mod bisection;
 pub mod calibration;
+pub mod forecasts;
 pub mod kernels;
 mod launches;
 mod noise;

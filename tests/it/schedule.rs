@@ -58,6 +58,7 @@ fn error_rates_meet_their_targets_under_each_kind_of_noise() {
 fn error_rates_meet_their_targets_under_disturbances_and_for_kernels() {
     for (name, calibrate) in [
         calibration::DISTURBANCE_SCENARIOS,
+        crate::simulation::forecasts::FORECAST_SCENARIOS,
         crate::simulation::kernels::KERNEL_SCENARIOS,
         crate::simulation::tuning::TUNING_SCENARIOS,
         crate::simulation::required_gain::REQUIRED_GAIN_SCENARIOS,
