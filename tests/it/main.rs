@@ -9,6 +9,7 @@ mod first_use;
 mod git_server;
 mod machine_fixture;
 mod package_index;
+mod private_index;
 #[path = "../../scripts/simulation/mod.rs"]
 mod simulation;
 mod support;
