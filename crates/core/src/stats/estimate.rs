@@ -2,6 +2,7 @@
 //! estimators work on logarithms, so that a ratio becomes a difference and noise is relative to the
 //! value.
 
+use super::interval::ERROR_RATE;
 use super::quantile::two_sided_t;
 use crate::model::{Launch, Round, Sample, SideId};
 
@@ -118,7 +119,7 @@ pub struct RatioEstimate {
     /// The fit adjusted for a carry-over effect that is suspected but not established. The interval
     /// must cover it too.
     pub(super) suspected_carry_over_fit: Option<FittedDifference>,
-    /// The fit that takes no scatter for drift, if the rounds are shuffled and not few.
+    /// The fit with no correction for drift. It is set from `FEW_ROUNDS` shuffled rounds on.
     pub(super) fit_without_drift: Option<FittedDifference>,
     /// The error that rounding may cause, which more launches cannot reduce.
     pub(super) rounding_bound: f64,
@@ -149,16 +150,16 @@ impl RatioEstimate {
     }
 
     /// Whether the rounds so far may agree only by luck. If launches land on one of two levels, as with a
-    /// coarse clock, two rounds show the same gap one time in eight. Four rounds can pass their
-    /// scatter off as drift about half as often.
+    /// coarse clock, two rounds show the same gap one time in eight. In four rounds, the correction
+    /// for drift removes all the scatter about half as often.
     pub fn may_be_steady_by_luck(&self) -> bool {
         let Some(fit) = self.fit else { return false };
         if self.rounds < FEW_ROUNDS {
             return fit.launch_variance < MIN_CREDIBLE_VARIANCE
                 || self.log_ratio.abs() < MIN_CHANGE_IN_FEW_ROUNDS;
         }
-        let shows_a_change = |it: FittedDifference| it.excludes(0.0, 0.05);
-        shows_a_change(fit) && !self.fit_without_drift.is_none_or(shows_a_change)
+        let shows_a_change = |it: FittedDifference| it.excludes(0.0, ERROR_RATE);
+        shows_a_change(fit) && self.fit_without_drift.is_some_and(|it| !shows_a_change(it))
     }
 
     pub(super) fn excludes(&self, null_value: f64, error_rate: f64) -> bool {

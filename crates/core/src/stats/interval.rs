@@ -8,7 +8,7 @@ use crate::model::{
     BetterDirection, CellEnding, Interval, Measurements, Plan, Schedule, SideOrder,
 };
 
-const ERROR_RATE: f64 = 0.05;
+pub(super) const ERROR_RATE: f64 = 0.05;
 const MAX_FORECAST_ROUNDS: usize = 100_000_000;
 
 /// A run that stops of its own accord before `min_rounds` has an error rate this many times lower,

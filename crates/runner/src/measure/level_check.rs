@@ -1,5 +1,5 @@
 //! Notices a program whose launches land on one of two speeds, whichever side they run. A few rounds of
-//! it can look like a plain change, so the unmeasured first launches serve as further witnesses.
+//! it can look like a plain change, so each side's unmeasured first launch is compared too.
 
 use bench_core::model::SideId;
 use std::collections::BTreeMap;

@@ -126,7 +126,7 @@ impl PackageRequest {
             .collect()
     }
 
-    /// Returns the environment variables that the user's own lines name as `${NAME}`, as for a login.
+    /// Returns the environment variables that the user's own lines name as `${NAME}`, such as a token.
     pub(super) fn variables(&self) -> Vec<&str> {
         let found =
             (self.given_lines()).flat_map(|it| regex!(r"\$\{([A-Z0-9_]+)\}").captures_iter(it));
