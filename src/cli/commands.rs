@@ -50,7 +50,11 @@ pub enum CliCommand {
     Schema,
     // Checks that a GPU API finds a GPU. bench runs this as a child process of its own.
     #[command(hide = true)]
-    CheckGpu { kind: GpuApi },
+    CheckGpu {
+        kind: GpuApi,
+        #[arg(long)]
+        hold: bool,
+    },
     // Runs a side's build script in its stage of an image, and notes which files it uses.
     #[command(hide = true)]
     WatchBuild {

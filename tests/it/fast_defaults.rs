@@ -100,18 +100,55 @@ fn a_plain_change_is_known_after_four_balanced_rounds() {
     assert_eq!(rounds(&a, &b, ""), 8);
 }
 
+/// Adds a CUDA driver with this many `devices`, and returns its folder. It writes the id of the process
+/// that starts it to the file `started`.
+fn install_driver(project: &TestProject, devices: u32) -> String {
+    let driver = format!(
+        "#include <stdio.h>\n#include <unistd.h>\n\
+         int cuInit() {{ FILE *file = fopen({:?}, \"w\"); fprintf(file, \"%d\", getpid()); return fclose(file); }}\n\
+         int cuDeviceGetCount(int *n) {{ *n = {devices}; return 0; }}",
+        project.path("started")
+    );
+    project.write("lib/driver.c", driver);
+    let mut cc = project.command("cc", "-shared -fPIC -o ../lib/libcuda.so.1 ../lib/driver.c");
+    FinishedCommand::from(cc.output().unwrap()).exits(0);
+    project.path("lib").display().to_string()
+}
+
+#[test]
+fn the_driver_stays_started_between_launches_unless_start_up_is_measured() {
+    let by_wall_time = "run = './prog'\n[[metric]]\nkind = 'wall'\n";
+    for (recipe, steps, options, is_held) in [
+        (RECIPE, "init", "", true),
+        (RECIPE, "", "", false),
+        (RECIPE, "init", "--repeats 2", false),
+        (by_wall_time, "init", "--max-time 1", false),
+    ] {
+        let program = format!(
+            "cuda {steps} {SPEED}; read id <\"${{LOG%log}}started\"\n\
+             if kill -0 \"$id\"; then echo held; else echo free; fi >>\"$LOG\""
+        );
+        let project = cuda_project(recipe, &program, &program);
+        let lib = install_driver(&project, 1);
+        let arguments = format!("compare main new {options}");
+        (project.run_with_env(&arguments, &[("LD_LIBRARY_PATH", &lib)])).exits(0);
+        let log = project.read("log");
+        let mut measured = log.lines().skip(2).peekable();
+        assert!(measured.peek().is_some());
+        assert!(measured.all(|it| (it == "held") == is_held), "{log}");
+        if is_held {
+            let process = format!("/proc/{}", project.read("started"));
+            assert!(!std::path::Path::new(&process).exists());
+        }
+    }
+}
+
 #[test]
 fn init_writes_the_gpu_that_the_program_uses_if_there_is_one() {
     for (steps, devices, is_written) in [("init", 1, true), ("init", 0, false), ("", 1, false)] {
         let program = format!("cuda {steps} {SPEED}");
         let project = cuda_project(RECIPE, &program, &program);
-        let driver = format!(
-            "int cuInit() {{ return 0; }} int cuDeviceGetCount(int *n) {{ *n = {devices}; return 0; }}"
-        );
-        project.write("lib/driver.c", driver);
-        let mut cc = project.command("cc", "-shared -fPIC -o ../lib/libcuda.so.1 ../lib/driver.c");
-        FinishedCommand::from(cc.output().unwrap()).exits(0);
-        let lib = project.path("lib").display().to_string();
+        let lib = install_driver(&project, devices);
         project
             .run_with_env("init --force -- ./prog", &[("LD_LIBRARY_PATH", &lib)])
             .exits(0);

@@ -318,16 +318,25 @@ fn a_forked_launch_is_watched_with_its_children() {
 #[test]
 #[ignore = "needs Python"]
 fn kernels_are_timed_in_forked_launches() {
-    let launch = "exec python3 main.py";
-    let project = cuda_project(BY_KERNEL, launch, &format!("{launch} # new"));
-    project.write("lib/slow.py", SLOW);
-    for (branch, nanoseconds) in [("main", 2000), ("new", 1000)] {
-        let program = format!("import slow, os\nos.system('cuda init k:{nanoseconds}:50')");
-        project.commit(branch, &[("main.py", &program)]);
+    let in_a_child = "import slow, os\nos.system('cuda init k:NANOSECONDS:50')";
+    // The probe sends these calls only from its exit handler.
+    let in_python = "import slow, ctypes\nsteps = [b'cuda', b'init', b'k:NANOSECONDS:5']\n\
+        ctypes.CDLL('cuda.so').main(3, (ctypes.c_char_p * 3)(*steps))";
+    for program in [in_a_child, in_python] {
+        let launch = "exec python3 main.py";
+        let project = cuda_project(BY_KERNEL, launch, &format!("{launch} # new"));
+        project.write("lib/slow.py", SLOW);
+        let mut cc = project.command("cc", "-shared -fPIC -o ../lib/cuda.so");
+        cc.arg(data_file("cuda/program.c")).arg("-ldl");
+        FinishedCommand::from(cc.output().unwrap()).exits(0);
+        for (branch, nanoseconds) in [("main", "2000"), ("new", "1000")] {
+            let program = program.replace("NANOSECONDS", nanoseconds);
+            project.commit(branch, &[("main.py", &program)]);
+        }
+        run(&project, "compare main new")
+            .gives("delta_pct=-50.0 verdict=faster")
+            .says(FORKED);
     }
-    run(&project, "compare main new")
-        .gives("delta_pct=-50.0 verdict=faster")
-        .says(FORKED);
 }
 
 #[test]
@@ -482,4 +491,60 @@ fn a_command_that_sets_its_own_search_path_is_forked_too() {
     let lib = project.quoted_path("lib");
     let arguments = format!("compare main new --recipe ../recipe.toml --set lib={lib}");
     run(&project, &arguments).says(FORKED);
+}
+
+/// A library whose destructor notes each time that it runs, and only then writes what it was given.
+const HOLDS_BACK: &str = r#"#include <stdio.h>
+#include <string.h>
+static char text[99], *log;
+static FILE *file;
+void note_in(char *path) { log = strdup(path); }
+void say(char *line, char *path) { strcpy(text, line); file = path ? fopen(path, "w") : stdout; }
+__attribute__((destructor)) static void end(void) {
+    fputs("x", fopen(log, "a"));
+    if (file) fputs(text, file);
+}"#;
+
+/// Compares sides that end with `last_line`, in which `text` is their speed. Returns how many launches
+/// have run the destructor of a preloaded library.
+fn full_exits(last_line: &str, metric_keys: &str) -> usize {
+    let library = "import ctypes\nc = ctypes.CDLL(os.path.dirname(__file__) + '/held.so')\n\
+        c.note_in(os.fsencode(os.path.dirname(__file__) + '/../exits'))";
+    let [a, b] =
+        [100, 200].map(|it| format!("import slow\ntext = 'speed: {it}.0 H/s\\n'\n{last_line}"));
+    let project = slow_project("python3 main.py", library, &a, &b);
+    project.write("lib/held.c", HOLDS_BACK);
+    let mut cc = project.command("cc", "-w -shared -fPIC -o ../lib/held.so ../lib/held.c");
+    FinishedCommand::from(cc.output().unwrap()).exits(0);
+    let recipe = RECIPE.replace("'./prog'", "'python3 main.py'") + metric_keys;
+    project.write("other.toml", recipe);
+    let ran = run(&project, "compare main new --recipe ../other.toml");
+    ran.gives("a_value=100 b_value=200").says(FORKED);
+    project.read("exits").len()
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn a_measured_launch_skips_the_parents_destructors_and_nothing_of_its_own() {
+    let from_a_file = "file = 'result'";
+    for (last_line, keys) in [
+        ("print(text)", ""),
+        ("print(text); raise SystemExit", ""),
+        ("import atexit; atexit.register(print, text)", ""),
+        (
+            "class Late:\n def __del__(self, text=text): print(text)\nlate = Late()",
+            "",
+        ),
+        ("import ctypes; ctypes.CDLL(None).puts(text.encode())", ""),
+        ("file = open('result', 'w'); file.write(text)", from_a_file),
+    ] {
+        assert_eq!(full_exits(last_line, keys), 3, "{last_line}");
+    }
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn a_launch_makes_its_whole_exit_if_a_library_writes_during_that() {
+    assert!(full_exits("slow.c.say(text.encode(), None)", "") > 6);
+    assert!(full_exits("slow.c.say(text.encode(), b'result')", "file = 'result'") > 6);
 }

@@ -10,9 +10,17 @@ use std::time::Duration;
 pub const MIN_CALIBRATION_TIME: Duration = Duration::from_secs(2);
 const MIN_REPORTS: usize = 6;
 const MIN_WARMUP: Duration = Duration::from_millis(200);
-/// The shortest measurement window. On a GPU, longer windows gave no steadier results; see
+/// The usual measurement window. On a GPU, longer windows gave no steadier results; see
 /// `docs/figures.md`.
-const MIN_WINDOW: Duration = Duration::from_millis(700);
+const USUAL_WINDOW: Duration = Duration::from_millis(700);
+/// The window for a program in which any stretch of this length reads as the others do.
+const SHORT_WINDOW: Duration = Duration::from_millis(350);
+const MIN_STRETCHES: usize = 4;
+/// The largest ratio between such stretches' means. The fewest rounds then still reach the default
+/// precision.
+const MAX_RATIO_OF_MEANS: f64 = 1.0075;
+/// The largest ratio between their numbers of readings, in which a pause shows.
+const MAX_RATIO_OF_COUNTS: f64 = 1.1;
 /// The largest relative drift at which readings count as settled. It is half the default precision.
 const MAX_SETTLED_TREND: f64 = 0.0025;
 
@@ -64,18 +72,40 @@ impl WarmupEstimate {
         let time_to_settle = primary[first_settled * values.len() / levels.len()]
             .0
             .saturating_sub(primary[0].0);
+        // The first report covers the program's start, so it is always dropped.
+        let warmup = (time_to_settle.mul_f64(1.25).max(primary_gap / 2)).max(MIN_WARMUP);
+        let is_even = |row| are_short_stretches_alike(row, primary[0].0 + warmup);
+        let window = match series.iter().all(is_even) {
+            true => SHORT_WINDOW,
+            false => (20 * longest_gap).clamp(USUAL_WINDOW, Duration::from_secs(1)),
+        };
         Some(WarmupEstimate {
-            // The first report covers the program's start, so it is always dropped.
-            warmup: time_to_settle
-                .mul_f64(1.25)
-                .max(primary_gap / 2)
-                .max(MIN_WARMUP),
-            window: longest_gap
-                .mul_f64(3.1)
-                .max((20 * longest_gap).clamp(MIN_WINDOW, Duration::from_secs(1))),
+            warmup,
+            window: window.max(longest_gap.mul_f64(3.1)),
             settled,
         })
     }
+}
+
+/// Whether each `SHORT_WINDOW` after `start` has about the same readings, and about as many.
+fn are_short_stretches_alike(series: &TimeSeries, start: Duration) -> bool {
+    let index_of =
+        |at: Duration| Some(at.checked_sub(start)?.div_duration_f64(SHORT_WINDOW) as usize);
+    // The last stretch is incomplete, and so is left out.
+    let complete = series.last().and_then(|it| index_of(it.0)).unwrap_or(0);
+    let mut stretches = vec![(0.0, 0.0); complete];
+    for &(at, value) in series {
+        if let Some((sum, count)) = index_of(at).and_then(|it| stretches.get_mut(it)) {
+            (*sum, *count) = (*sum + value, *count + 1.0);
+        }
+    }
+    let are_within = |ratio: f64, measure: fn(&(f64, f64)) -> f64| {
+        let least = stretches.iter().map(measure).fold(f64::INFINITY, f64::min);
+        stretches.iter().all(|it| measure(it) <= ratio * least)
+    };
+    complete >= MIN_STRETCHES
+        && are_within(MAX_RATIO_OF_COUNTS, |(_, count)| *count)
+        && are_within(MAX_RATIO_OF_MEANS, |(sum, count)| sum / count)
 }
 
 /// Returns the number of reports and the mean time between them. Readings that arrive in one burst
@@ -90,4 +120,31 @@ fn report_count_and_mean_gap(series: &TimeSeries) -> Option<(usize, Duration)> {
             .saturating_sub(times[0])
             .checked_div(times.len() as u32 - 1)?,
     ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Returns the window in milliseconds for a program that reports every `gap` milliseconds for 2 s.
+    /// `reading` gives the value at each time, if there is one.
+    fn window(gap: usize, reading: impl Fn(u64) -> Option<f64>) -> u128 {
+        let times = (0..2000).step_by(gap);
+        let series = times.filter_map(|at| Some((Duration::from_millis(at), reading(at)?)));
+        let estimate = WarmupEstimate::from_series(&[series.collect()]);
+        estimate.unwrap().window.as_millis()
+    }
+
+    #[test]
+    fn the_window_is_short_only_if_every_short_stretch_reads_the_same() {
+        let in_a_dip = |at| (1000..1060).contains(&at);
+        let after_its_start = |at| Some(if at < 50 { 80.0 } else { 100.0 });
+        assert_eq!(window(10, after_its_start), 350);
+        assert_eq!(window(100, after_its_start), 1000, "few reports");
+        let stalls = |at| Some(if in_a_dip(at) { 80.0 } else { 100.0 });
+        let pauses = |at| (!in_a_dip(at)).then_some(100.0);
+        let wanders = |at| Some(100.0 + (at as f64 / 150.0).sin());
+        let windows = [window(10, stalls), window(10, pauses), window(10, wanders)];
+        assert_eq!(windows, [700; 3]);
+    }
 }

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ctypes
 import fcntl
-import gc
 import importlib
 import os
 import runpy
@@ -12,7 +11,7 @@ import site
 import sys
 import traceback
 from importlib.machinery import SourceFileLoader
-from typing import Any, Iterable
+from typing import Any
 
 from hand_over import apply, read
 from import_graph import ImportGraph
@@ -86,17 +85,6 @@ def seed_afresh() -> None:
         numpy.seed()
     if hasattr(torch, "default_generator") and torch:
         torch.default_generator.seed()
-
-
-def shorten_the_exit(preloaded: Iterable[str]) -> None:
-    """Spares Python from taking the preloaded modules apart, which takes longer than many a launch.
-
-    Call this last. The program's own modules are still cleared, so that its files get closed.
-    """
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(list(sys.modules.values())))
-    for name in preloaded:
-        sys.modules.pop(name, None)
-    gc.freeze()
 
 
 def run_program(kind: str, target: str) -> None:

@@ -24,6 +24,7 @@ import forked_child
 import warm_start
 from hand_over import read
 from preloaded_modules import PreloadedModules
+from quick_exit import QuickExit, never_free
 
 PR_SET_CHILD_SUBREAPER = 36
 MAX_FILES = 250
@@ -45,6 +46,11 @@ def receive_sized(connection: socket.socket) -> tuple[bytes, list[int]]:
     files = [number for _, _, data in rights for number in array.array("i", data)]
     length = int.from_bytes(size, "big")
     return connection.recv(length, socket.MSG_WAITALL) if length else b"", files
+
+
+def close_all(files: Sequence[int]) -> None:
+    for file in files:
+        os.close(file)
 
 
 def open_memory_for_bench(connection: socket.socket) -> None:
@@ -90,6 +96,7 @@ class Parent:
         self.is_confirmed = False
         self.expires_at = 0.0
         self.modules = PreloadedModules(settings, at_start)
+        self.exit = QuickExit(self.folder)
         forked_child.call_libc(forked_child.LIBC.prctl, PR_SET_CHILD_SUBREAPER, 1)
 
     def serve(self) -> dict[str, Any]:
@@ -138,6 +145,7 @@ class Parent:
         self.modules.move_to(request["side"])
         ours, childs = socket.socketpair()
         report = os.open(self.folder + "/report", os.O_CREAT | os.O_TRUNC | os.O_APPEND | os.O_RDWR)
+        self.exit.prepare(bool(request["seccomp"]), request["is_warm"])
         child = os.fork()
         if not child:
             ours.close()
@@ -184,21 +192,22 @@ class Parent:
                 data, files = receive_sized(stand_in)
                 if data and self.modules.are_of_the_program(marshal.loads(data)):
                     refusal = self.modules.reason_to_refuse(marshal.loads(data))
-                if not refusal:
-                    send_sized(to_child, data, files)
-                for file in files:
-                    os.close(file)
                 if refusal:
+                    close_all(files)
                     continue
+                send_sized(to_child, data, files)
                 listener.close()
                 stand_in.send(child.to_bytes(4, "big"))
                 _, status, usage = os.wait4(child, 0)
+                self.exit.review(dict(zip(marshal.loads(data)["files"], files)), status == 0)
+                close_all(files)
                 try:
                     stand_in.send((status + 1).to_bytes(4, "big"))
                 except OSError:
                     pass
                 seconds = usage.ru_utime + usage.ru_stime
                 return {"cpu_seconds": seconds, "peak_kib": usage.ru_maxrss}
+        self.exit.review({}, has_succeeded=False)
         return {"refusal": refusal}
 
     def wait_in_child(self, parent: socket.socket, request: Any, report: int) -> dict[str, Any]:
@@ -211,8 +220,7 @@ class Parent:
         with parent:
             filter_files = [forked_child.install_filter(seccomp)] if seccomp else []
             send_sized(parent, b"", filter_files)
-            for file in filter_files:
-                os.close(file)
+            close_all(filter_files)
             data, files = receive_sized(parent)
         if not data:
             os._exit(0)
@@ -236,5 +244,9 @@ def main(at_start: set[str]) -> None:
     settings = json.loads(sys.argv[1])
     del sys.path[0]
     os.closerange(3, os.sysconf("SC_OPEN_MAX") if sys.version_info >= (3, 10) else 1024)
-    python = Parent(settings, at_start).serve()
-    forked_child.run_program(python["program"][0], python["target"])
+    parent = Parent(settings, at_start)
+    never_free(parent)
+    python = parent.serve()
+    parent.exit.run_in_child(
+        lambda: forked_child.run_program(python["program"][0], python["target"])
+    )

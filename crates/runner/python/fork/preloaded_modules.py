@@ -9,7 +9,7 @@ import shutil
 import sys
 from typing import Any
 
-import forked_child
+import quick_exit
 from hand_over import Side, process_settings, read
 from import_graph import ImportGraph
 from preload import ImportLog, Preloader, mapped_files
@@ -52,7 +52,7 @@ class PreloadedModules:
         for name in OWN_MODULES:
             del sys.modules[name]
         # Handlers run in reverse order, so this one runs after those of all modules.
-        atexit.register(forked_child.shorten_the_exit, self.graph.changes_before)
+        atexit.register(quick_exit.keep_preloaded_modules, self.graph.changes_before)
         preloader = Preloader(log, self.graph, settings["excluded"])
         preloader.run()
         os.close(log.file)
@@ -143,5 +143,6 @@ class PreloadedModules:
         for library in self.libraries:
             show_to_the_watch(library)
         check = SideCheck(self.graph, Side(side), report, self.at_start)
+        quick_exit.never_free(check)
         check.start()
         return check

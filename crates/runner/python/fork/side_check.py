@@ -31,8 +31,7 @@ class SideCheck:
         self.first_surroundings = self.surroundings()
         self.hidden: dict[str, object] = {}
         self.hide_lazy_submodules()
-        modules = ((name, namespace_of(name)) for name in list(sys.modules))
-        self.namespaces = {name: dict(it) for name, it in modules}
+        self.namespaces = {name: namespace_of(name) for name in list(sys.modules)}
 
     def start(self) -> None:
         RequestTracer(self.on_request).start()
@@ -114,7 +113,7 @@ class SideCheck:
 
 
 def namespace_of(name: str) -> dict[str, object]:
-    """Returns a module's globals, without waking one that loads lazily."""
+    """Returns a copy of a module's globals, without waking one that loads lazily."""
     try:
         return dict(object.__getattribute__(sys.modules.get(name), "__dict__"))
     except (AttributeError, TypeError):

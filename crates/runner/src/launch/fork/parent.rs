@@ -31,7 +31,7 @@ macro_rules! modules {
     };
 }
 
-pub(super) const SOURCES: [(&str, &str); 9] = modules![
+pub(super) const SOURCES: [(&str, &str); 10] = modules![
     "forked_child.py",
     "hand_over.py",
     "import_graph.py",
@@ -39,6 +39,7 @@ pub(super) const SOURCES: [(&str, &str); 9] = modules![
     "parent.py",
     "preload.py",
     "preloaded_modules.py",
+    "quick_exit.py",
     "side_check.py",
     "warm_start.py"
 ];

@@ -15,10 +15,12 @@ type Handle = *mut c_void;
 const MAX_HANDLES: usize = 32;
 /// Starts each line on which the child names a CUDA device.
 const UUID_MARK: &str = "uuid ";
+/// The line with which the child says that it now only holds the driver.
+pub(super) const HOLDING_MARK: &str = "holding";
 
 /// Fails unless `api` can see a GPU with these `variables`. For CUDA it returns the UUIDs of the
 /// devices, in CUDA's order. The check runs in a child process, so that the driver is never loaded
-/// into bench and bench never keeps the card open.
+/// into bench.
 pub async fn require(api: GpuApi, variables: &[(&str, String)]) -> Result<Vec<String>> {
     let mut child = tokio::process::Command::new(std::env::current_exe()?);
     let output = child
@@ -55,9 +57,14 @@ pub struct NoGpuError {
 }
 
 /// Implements `bench check-gpu`, and returns its exit code. If there is no GPU, it prints the bare
-/// cause on standard error, for the parent process to put in its own message.
-pub fn check_for_parent(api: GpuApi) -> u8 {
+/// cause on standard error, for the parent process to put in its own message. If it is to
+/// `hold` the driver, it returns only once its input has ended.
+pub fn check_for_parent(api: GpuApi, hold: bool) -> u8 {
     let Err(error) = check_in_this_process(api) else {
+        if hold {
+            console::print_line(HOLDING_MARK);
+            std::io::stdin().lines().next();
+        }
         return exit::SUCCESS;
     };
     console::print_to_stderr(&format!("{error:#}\n"));

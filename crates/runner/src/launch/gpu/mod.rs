@@ -1,7 +1,8 @@
-//! Deals with the GPU itself: checking that there is one, sampling its sensors, and noticing when
-//! another bench process is using it. Nothing here changes a card's settings.
+//! Deals with the GPU itself: checking that there is one, keeping its driver started, sampling its
+//! sensors, and noticing when another bench process is using it. Nothing here changes a card's settings.
 
 pub mod check;
+pub mod driver_holder;
 pub mod selection;
 pub mod telemetry;
 

@@ -12,7 +12,7 @@ use bench_read::recipe::template::TemplateFiller;
 pub const VISIBLE_DEVICES: &str = "CUDA_VISIBLE_DEVICES";
 
 /// Returns the variables by which CUDA chooses and numbers devices, as the baseline will get them.
-fn cuda_variables(bundle: &Bundle, spec: &RunSpec) -> Result<Vec<(&'static str, String)>> {
+pub fn cuda_variables(bundle: &Bundle, spec: &RunSpec) -> Result<Vec<(&'static str, String)>> {
     let recipe = &bundle.workload.recipe;
     let given = bundle
         .manifest

@@ -173,7 +173,10 @@ impl ProcessLauncher<'_> {
             result.gpu_trace = GpuTrace::Failed("failed while it was traced".into());
         }
         match purpose {
-            LaunchPurpose::Prime => self.machine_defaults.note_priming(side, &result),
+            LaunchPurpose::Prime => {
+                self.machine_defaults.note_priming(side, &result);
+                (self.machine_defaults).hold_the_driver(self.commands.bundle, self.plan);
+            }
             LaunchPurpose::Measure => {
                 self.machine_defaults.note_measured(side, &result);
                 let busy = result

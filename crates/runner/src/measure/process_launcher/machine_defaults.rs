@@ -1,8 +1,10 @@
-//! Chooses from the first launches what a recipe has left open: whether to read a GPU's sensors, and
-//! whether to pin. A program that only feeds a GPU is steadier on a few fixed CPUs, while one that
-//! computes on many would be distorted. Pinning is undone if the first round shows that it slows a side.
+//! Chooses from the first launches what a recipe has left open: whether to read a GPU's sensors, to
+//! keep its driver started, and to pin. A program that only feeds a GPU is steadier on a few fixed CPUs,
+//! while one that computes on many would be distorted. Pinning is undone if the first round shows that
+//! it slows a side.
 
 use crate::bundle::Bundle;
+use crate::launch::gpu::driver_holder::DriverHolder;
 use crate::launch::gpu::telemetry::GpuTelemetry;
 use crate::launch::gpu::{self, GpuInUseMarker};
 use crate::launch::machine;
@@ -46,6 +48,7 @@ pub struct MachineDefaults {
     affinity_before_pinning: Option<pinning::BenchProcessAffinityGuard>,
     are_chosen: bool,
     gpu_lock: Option<GpuInUseMarker>,
+    driver_holder: Option<DriverHolder>,
 }
 
 impl MachineDefaults {
@@ -54,6 +57,20 @@ impl MachineDefaults {
         self.busy_cpus.insert(side, result.busy_cpus);
         if !self.are_chosen {
             self.unpinned_scores.insert(side, scores(result));
+        }
+    }
+
+    /// Keeps the driver started from now on, if a priming launch has used it. That would shorten what
+    /// wall time measures, and the fixed schedule's launches must stay as they are.
+    pub fn hold_the_driver(&mut self, bundle: &Bundle, plan: &Plan) {
+        let is_due = self.driver_holder.is_none()
+            && !self.are_chosen
+            && !plan.spec.schedule.is_fixed()
+            && !bundle.workload.recipe.measures_wall_time();
+        if let Some(api) = self.gpu_api.filter(|_| is_due)
+            && let Ok(variables) = gpu::selection::cuda_variables(bundle, &plan.spec)
+        {
+            self.driver_holder = DriverHolder::start(api, &variables).ok();
         }
     }
 
@@ -101,6 +118,9 @@ impl MachineDefaults {
             if let Some(telemetry) = telemetry {
                 (machine.gpus, machine.driver) = (telemetry.models(), telemetry.driver_version());
             }
+        }
+        if let Some(holder) = &mut self.driver_holder {
+            holder.wait_until_idle().await;
         }
         let wanted = run.pinning.cpus_per_gpu * machine.gpus.len().max(1);
         let available = wanted.min(pinning::allowed_cpus().len().saturating_sub(1));
