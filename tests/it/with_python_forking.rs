@@ -392,6 +392,34 @@ fn a_bisection_keeps_its_parent() {
 
 #[test]
 #[ignore = "needs Python"]
+fn sides_that_compile_for_long_still_do_so_side_by_side_once_there_is_a_parent() {
+    for (compile_seconds, starts_together) in [(2, true), (0, false)] {
+        let launch = "exec python3 main.py";
+        let recipe = format!("gpu = 'cuda'\n{RECIPE}");
+        let project = cuda_project(&recipe, launch, &format!("{launch} # new"));
+        project.write("lib/slow.py", SLOW);
+        let program = |value: &str| {
+            format!(
+                "import slow, os\nos.system('cuda init; [ -e cache ] || sleep {compile_seconds}; touch cache; cuda init k:1')\n{}",
+                speed(value)
+            )
+        };
+        project.commit("main", &[("main.py", &program("100"))]);
+        for (number, value) in ["100", "100", "200", "200"].into_iter().enumerate() {
+            let program = format!("{}# {number}", program(value));
+            project.commit("main", &[("main.py", &program)]);
+        }
+        let guilty = project.git("rev-parse --short=7 main~1");
+        let ran = run(&project, "bisect main~4 main --skip-gpu-check");
+        let ran = ran.says(&format!("outcome=found commit={}", guilty.trim()));
+        let after_the_parent = ran.stderr.split_once("launches are forked").unwrap().1;
+        let has_started_together = after_the_parent.contains("launches side by side");
+        assert_eq!(has_started_together, starts_together, "{}", ran.stderr);
+    }
+}
+
+#[test]
+#[ignore = "needs Python"]
 fn launches_are_forked_on_another_machine_too() {
     let project = twice_as_fast("python3 main.py", "", "");
     project.write("bin/ssh", script("exec sh"));

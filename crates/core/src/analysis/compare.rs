@@ -236,10 +236,11 @@ fn precision_missed(
     interval: Option<Interval>,
 ) -> Option<Finding> {
     let reached_pct = interval?.precision_pct();
-    let wanted_pct = row.measurements.plan.precision_pct;
-    if PrecisionGoal::of(&row.measurements.plan).is_met(estimate, interval) {
+    let goal = PrecisionGoal::of(&row.measurements.plan);
+    if goal.is_met(estimate, interval) {
         return None;
     }
+    let wanted_pct = goal.in_percent(estimate);
     match row.measurements.cells[row.cell].ending {
         CellEnding::OutOfTime => Some(Finding::OutOfTime {
             reached_pct,

@@ -52,12 +52,18 @@ const POLL_INTERVAL: Duration = Duration::from_millis(5);
 #[derive(Default, Deserialize)]
 pub struct ParentGreeting {
     pub modules: usize,
-    /// How long the modules took to load.
-    pub seconds: f64,
+    seconds: f64,
     /// Whether its launches have been found to read as a plain one does.
     pub is_confirmed: bool,
     /// A file or folder of its packages that has changed since it was loaded.
     changed_file: Option<String>,
+}
+
+impl ParentGreeting {
+    /// Returns how long the modules took to load.
+    pub fn import_time(&self) -> Duration {
+        Duration::from_secs_f64(self.seconds)
+    }
 }
 
 /// The processes of a parent that this bench has started.

@@ -174,6 +174,7 @@ impl ProcessLauncher<'_> {
         }
         match purpose {
             LaunchPurpose::Prime => {
+                (self.forking.compile_cost()).note_priming(&result, self.is_next_launch_cold);
                 self.machine_defaults.note_priming(side, &result);
                 (self.machine_defaults).hold_the_driver(self.commands.bundle, self.plan);
             }

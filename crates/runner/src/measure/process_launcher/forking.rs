@@ -5,6 +5,7 @@
 //! side would have loaded. Those that are not are left out of a new parent. Last, the readings of the
 //! measured launches are held to a plain launch's, once for each parent.
 
+use super::compile_cost::CompileCost;
 use super::import_follower::{self, ImportFollower, ParentSettings};
 use super::reading_check::{LogReadings, ReadingCheck, ReadingsVerdict};
 use crate::bundle::{Bundle, side_folder};
@@ -45,6 +46,7 @@ struct ForkingMemory {
     excluded: BTreeSet<String>,
     /// Why this program's launches cannot be forked at all.
     obstacle: Option<String>,
+    compile_cost: CompileCost,
 }
 
 thread_local! {
@@ -140,6 +142,10 @@ impl<'a> Forking<'a> {
             && self.wanted_plain != Some((request.cell, request.side))
     }
 
+    pub fn compile_cost(&mut self) -> &mut CompileCost {
+        &mut self.memory.compile_cost
+    }
+
     /// Has a watched first launch log its imports, if a parent is still to be learnt from one.
     pub fn offer_to_learn(&mut self, side: SideId, command: &mut ProcessCommand) {
         let may_start = self.is_on && !self.is_settled && self.memory.parent.is_none();
@@ -193,8 +199,7 @@ impl<'a> Forking<'a> {
         };
         self.plain_loaded_probe = result.gpu_api.is_some();
         let is_worth_it = |it: &PreloadedParent| {
-            let seconds = Duration::from_secs_f64(it.greeting.seconds);
-            import_follower::is_worth_forking(2 * seconds, launch_time)
+            import_follower::is_worth_forking(2 * it.greeting.import_time(), launch_time)
         };
         match follower.finish(launch_time, interrupt).await {
             Ok(None) => self.is_on = false,

@@ -6,6 +6,7 @@
 mod attempts;
 mod code_examination;
 mod commands;
+mod compile_cost;
 mod executor;
 mod first_launches;
 mod forking;
@@ -410,15 +411,21 @@ impl Launcher for ProcessLauncher<'_> {
     async fn stage(&mut self, requests: &[LaunchRequest<'_>]) -> Result<(), Interrupted> {
         let cell = requests[0].cell;
         self.starter.discard_waiting(cell);
-        // The parent's link leads to one side at a time.
-        if self.forking.parent().is_some() {
-            return Ok(());
-        }
         let is_cold = |it: &LaunchRequest| {
             let settings = self.commands.settings(*it);
             self.cache_warmth.is_cold(it.side, &settings)
         };
-        let Some((size, pause_point)) = self.starter.policy.choose_batch(requests, is_cold) else {
+        let mut requests = requests.to_vec();
+        // The parent's link leads to one side at a time, so only plain launches can start together.
+        if let Some(imports) = self.forking.parent().map(|it| it.greeting.import_time()) {
+            requests.retain(|it| it.purpose == LaunchPurpose::Prime && is_cold(it));
+            if !self.starter.policy.may_inject_probe_by_default()
+                || !(self.forking.compile_cost()).favours_side_by_side(requests.len(), imports)
+            {
+                return Ok(());
+            }
+        }
+        let Some((size, pause_point)) = self.starter.policy.choose_batch(&requests, is_cold) else {
             return Ok(());
         };
         // An error from starting together is ignored. If it is real, it will recur and be reported

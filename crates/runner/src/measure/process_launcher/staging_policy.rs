@@ -59,7 +59,7 @@ impl<'a> StagingPolicy<'a> {
 
     /// Returns whether the probe may be injected although no option requires it, to start priming
     /// launches together.
-    fn may_inject_probe_by_default(&self) -> bool {
+    pub fn may_inject_probe_by_default(&self) -> bool {
         self.recipe.run.allows_concurrent_cold_start
             && !self.has_given_up
             && probe::can_be_injected(self.recipe.run.gpu)
