@@ -487,6 +487,29 @@ fn without_bytecode_files_only_modules_that_may_be_timed_are_compiled_in_each_la
 
 #[test]
 #[ignore = "needs Python"]
+fn without_bytecode_files_an_installed_module_is_compiled_again_only_when_it_changes() {
+    let notes_compiles = "import sys\nlog = open(os.path.dirname(__file__) + '/../compiled', 'a', 1)\n\
+        sys.addaudithook(lambda event, it: event == 'compile' and print(it[1], file=log))\nimport inner";
+    let [a, b] =
+        [100, 200].map(|it| format!("import slow\n{}", speed(&format!("{it} * slow.inner.N"))));
+    let project = slow_project("python3 -B main.py", notes_compiles, &a, &b);
+    let is_compiled = |source: &str, options: &str, result: &str| {
+        project.write("lib/inner.py", source);
+        project.write("compiled", "");
+        run(&project, &format!("compare main new {options}")).gives(result);
+        project.read("compiled").contains("lib/inner.py")
+    };
+    assert!(is_compiled("N = 1", "", "a_value=100"));
+    assert!(!is_compiled("N = 1", "", "a_value=100"));
+    assert!(is_compiled("N = 1", "--no-fork --repeats 2", "a_value=100"));
+    assert!(is_compiled("N = 3", "", "a_value=300"));
+    project.run("clean --yes").exits(0);
+    assert!(is_compiled("N = 3", "", "a_value=300"));
+    assert!(!project.path("lib/__pycache__").exists());
+}
+
+#[test]
+#[ignore = "needs Python"]
 fn torch_compile_gets_no_workers_once_a_side_is_warm() {
     let before = "import torch\nprint(os.environ.get('TORCHINDUCTOR_COMPILE_THREADS'), \
         file=open(os.path.dirname(slow.__file__) + '/../threads', 'a'))";

@@ -1,5 +1,6 @@
-//! Manages the cache folder, which holds builds, bundles, environments and git mirrors. It lists them, and
-//! removes the least recently used to stay within the size limit, but never one that is in use.
+//! Manages the cache folder, which holds builds, bundles, Python's bytecode, environments and git
+//! mirrors. It lists them, and removes the least recently used to stay within the size limit, but never
+//! one that is in use.
 //! Records and the state of rentals are kept elsewhere, so all of it is safe to delete.
 
 use crate::bundle::BUILD_RECEIPT;
@@ -43,18 +44,20 @@ const NEVER_REMOVED: [&str; 3] = [IN_USE_FILE, BUNDLE_MARKER, TRASH];
 pub enum CacheSection {
     Builds,
     Bundles,
+    Bytecode,
     Environments,
     Mirrors,
 }
 
-pub const CACHE_SECTIONS: [CacheSection; 4] = [
+pub const CACHE_SECTIONS: [CacheSection; 5] = [
     CacheSection::Builds,
     CacheSection::Bundles,
+    CacheSection::Bytecode,
     CacheSection::Environments,
     CacheSection::Mirrors,
 ];
 
-/// One build, bundle, environment or git mirror in the cache folder.
+/// One build, bundle, folder of bytecode, environment or git mirror in the cache folder.
 pub struct CacheItem {
     pub section: CacheSection,
     pub folder: PathBuf,
@@ -125,11 +128,11 @@ fn items_matching(is_wanted: fn(CacheSection, &Path) -> bool) -> Vec<CacheItem> 
     items
 }
 
-/// Removes the least recently used builds, environments and evictable bundles, until the rest fit in `limit`
-/// bytes.
+/// Removes the least recently used items until the rest fit in `limit` bytes. It spares mirrors, and
+/// bundles that are not evictable.
 pub fn trim(limit: u64) {
     let items = items_matching(|section, folder| {
-        matches!(section, CacheSection::Builds | CacheSection::Environments)
+        !matches!(section, CacheSection::Bundles | CacheSection::Mirrors)
             || folder.join(EVICTABLE_MARKER).exists()
     });
     let mut bytes: u64 = items.iter().map(|item| item.bytes).sum();

@@ -10,7 +10,7 @@ import sys
 from typing import Any
 
 import quick_exit
-from hand_over import Side, process_settings, read
+from hand_over import Side, process_settings, read, share_bytecode
 from import_graph import ImportGraph
 from preload import ImportLog, Preloader, mapped_files
 from side_check import SideCheck, namespace_of, read_findings, show_to_the_watch
@@ -54,9 +54,11 @@ class PreloadedModules:
         # Handlers run in reverse order, so this one runs after those of all modules.
         atexit.register(quick_exit.keep_preloaded_modules, self.graph.changes_before)
         preloader = Preloader(log, self.graph, settings["excluded"])
+        bytecode = share_bytecode(settings["bytecode"], side)
         preloader.run()
+        bytecode.stop()
         os.close(log.file)
-        self.seconds = preloader.seconds
+        self.seconds = preloader.seconds + bytecode.saved_seconds
         self.forget(side)
         os.chdir("/")
         self.libraries = [it for it in mapped_files() if not side.holds(it) and ".so" in it]

@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-import _imp
-import contextlib
-import marshal
 import os
 import sys
-from importlib.machinery import SourceFileLoader
-from typing import Any, Callable
+from typing import Callable
 
-from hand_over import read
+from hand_over import BytecodeCache
 
 COMPILE_THREADS = "TORCHINDUCTOR_COMPILE_THREADS"
 
@@ -27,27 +23,6 @@ def skip_compile_workers() -> None:
 
 
 def cache_bytecode(side: str, may_add: Callable[[], bool]) -> None:
-    """Keeps compiled modules in the side's own folder, if Python is told to write no bytecode.
-
-    An entry is named by its source, so it cannot go stale. A new one is made only if `may_add`.
-    """
-    if not sys.dont_write_bytecode:
-        return
-    folder = f"{side}/home/.cache/__pycache__/{sys.implementation.cache_tag}-{sys.flags.optimize}"
-    compile_source: Any = SourceFileLoader.source_to_code
-
-    def source_to_code(loader: Any, source: Any, path: Any, *more: Any, **options: Any) -> Any:
-        if type(loader) is not SourceFileLoader or type(source) is not bytes or options:
-            return compile_source(loader, source, path, *more, **options)
-        entry = f"{folder}/{_imp.source_hash(0, os.fsencode(path) + source).hex()}"
-        with contextlib.suppress(EOFError, ValueError):
-            return marshal.loads(read(entry))
-        code = compile_source(loader, source, path, *more)
-        if may_add():
-            with contextlib.suppress(OSError):
-                os.makedirs(folder, exist_ok=True)
-                with open(entry, "wb") as file:
-                    file.write(marshal.dumps(code))
-        return code
-
-    setattr(SourceFileLoader, "source_to_code", source_to_code)
+    """Keeps compiled modules in the side's own folder, if Python is told to write no bytecode."""
+    if sys.dont_write_bytecode:
+        BytecodeCache(f"{side}/home/.cache/__pycache__", lambda _: True, may_add).start()

@@ -3,6 +3,7 @@
 
 use crate::bundle::checkout::common_git_folder;
 use crate::bundle::{BUNDLE_MARKER, INPUTS, build_site, environment};
+use crate::cache::CacheSection;
 use bench_core::folders;
 use std::collections::HashMap;
 use std::os::unix::fs::MetadataExt;
@@ -26,7 +27,7 @@ pub enum Zone {
     UserGit,
     /// Installed software: the system's, a venv's or a conda environment's.
     Installed,
-    /// What Cargo and rustup have downloaded.
+    /// What Cargo and rustup have downloaded, and the bytecode that bench keeps of installed modules.
     Downloads,
     /// A path that the recipe lists under `shared`.
     Declared,
@@ -56,7 +57,9 @@ impl ZoneMap {
             None => path.into(),
         };
         let cargo = ["registry", "git"].map(|it| environment::cargo_home().join(it));
-        let downloads = cargo.into_iter().chain([environment::rustup_home()]);
+        let downloads = cargo
+            .into_iter()
+            .chain([environment::rustup_home(), CacheSection::Bytecode.folder()]);
         let checkout = Some(Path::new(repository)).filter(|it| it.is_absolute());
         ZoneMap {
             side: side.to_owned(),

@@ -10,6 +10,7 @@ mod forked_launch;
 mod import_log;
 mod kept_parents;
 mod parent;
+mod shared_bytecode;
 
 pub use forked_launch::{ForkReport, ForkedLaunch};
 pub use import_log::{ImportLog, LoggedPython};
@@ -48,7 +49,13 @@ fn path_for_children(file: &File) -> String {
     format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd())
 }
 
-/// Tells the Python in `command` to write its imports to `log`, or to ask the parent at `address`.
+/// Lets the Python in `command` use the shared bytecode. It must not be a measured launch.
+pub fn share_bytecode_with(command: &mut ProcessCommand) {
+    instruct(command, "", "");
+}
+
+/// Tells the Python in `command` to ask the parent at `address`. Without one, it uses the shared
+/// bytecode, and writes its imports to `log` if that is given.
 fn instruct(command: &mut ProcessCommand, log: &str, address: &str) {
     static SCRIPT: LazyLock<Option<File>> = LazyLock::new(|| {
         let mut file = tempfile::tempfile().ok()?;
@@ -56,7 +63,11 @@ fn instruct(command: &mut ProcessCommand, log: &str, address: &str) {
         Some(file)
     });
     if let Some(script) = SCRIPT.as_ref().map(path_for_children) {
-        let value = format!("{script} {log} {address}");
+        let bytecode = match address {
+            "" => shared_bytecode::path(),
+            _ => String::new(),
+        };
+        let value = format!("{script} {log} {address} {bytecode}");
         (command.environment).push((VARIABLE.into(), Some(value.into())));
     }
 }

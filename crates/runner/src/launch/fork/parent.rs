@@ -133,6 +133,7 @@ impl StartingParent {
             "folder": path,
             "log": log.path(),
             "process": process,
+            "bytecode": super::shared_bytecode::path(),
             "excluded": excluded,
             "ignored_variables": super::IGNORED_VARIABLES,
         });

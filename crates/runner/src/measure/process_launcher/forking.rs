@@ -10,7 +10,7 @@ use super::import_follower::{self, ImportFollower, ParentSettings};
 use super::reading_check::{LogReadings, ReadingCheck, ReadingsVerdict};
 use crate::bundle::{Bundle, side_folder};
 use crate::interrupt::Interrupt;
-use crate::launch::fork::{ForkReport, ParentKey, PreloadedParent};
+use crate::launch::fork::{self, ForkReport, ParentKey, PreloadedParent};
 use crate::launch::process::ProcessCommand;
 use crate::measure::LaunchRequest;
 use crate::packages;
@@ -69,6 +69,8 @@ pub struct Forking<'a> {
     plan: &'a Plan,
     key: ParentKey,
     memory: ForkingMemory,
+    /// Whether this run has set out to fork, and whether it still does.
+    was_on: bool,
     is_on: bool,
     /// Why this run stopped forking, if it did.
     cause: Option<String>,
@@ -113,6 +115,7 @@ impl<'a> Forking<'a> {
             key,
             cause: memory.obstacle.clone(),
             memory,
+            was_on: is_on,
             is_on,
             follower: None,
             parents_started: 0,
@@ -146,7 +149,8 @@ impl<'a> Forking<'a> {
         &mut self.memory.compile_cost
     }
 
-    /// Has a watched first launch log its imports, if a parent is still to be learnt from one.
+    /// Has a watched first launch log its imports, if a parent is still to be learnt from one. Any such
+    /// launch may use the shared bytecode.
     pub fn offer_to_learn(&mut self, side: SideId, command: &mut ProcessCommand) {
         let may_start = self.is_on && !self.is_settled && self.memory.parent.is_none();
         if may_start && self.follower.is_none() {
@@ -159,8 +163,10 @@ impl<'a> Forking<'a> {
             });
             self.follower = follower.map(|it| (side, Rc::new(it)));
         }
-        if let Some((_, follower)) = self.follower.as_ref().filter(|it| it.0 == side) {
-            follower.attach_to(command);
+        match self.follower.as_ref().filter(|it| it.0 == side) {
+            Some((_, follower)) => follower.attach_to(command),
+            None if self.was_on => fork::share_bytecode_with(command),
+            None => {}
         }
     }
 
