@@ -9,12 +9,13 @@ use std::time::Duration;
 /// How long a calibration launch reports before its readings are first examined.
 pub const MIN_CALIBRATION_TIME: Duration = Duration::from_secs(2);
 const MIN_REPORTS: usize = 6;
-const MIN_WARMUP: Duration = Duration::from_millis(200);
+const USUAL_WARMUP: Duration = Duration::from_millis(200);
 /// The usual measurement window. On a GPU, longer windows gave no steadier results; see
 /// `docs/figures.md`.
 const USUAL_WINDOW: Duration = Duration::from_millis(700);
-/// The window for a program in which any stretch of this length reads as the others do.
-const SHORT_WINDOW: Duration = Duration::from_millis(350);
+/// The warm-up and window of a program in which any stretch of that length reads as the others do.
+const SHORT_WARMUP: Duration = Duration::from_millis(100);
+const SHORT_WINDOW: Duration = Duration::from_millis(300);
 const MIN_STRETCHES: usize = 4;
 /// The largest ratio between such stretches' means. The fewest rounds then still reach the default
 /// precision.
@@ -73,14 +74,17 @@ impl WarmupEstimate {
             .0
             .saturating_sub(primary[0].0);
         // The first report covers the program's start, so it is always dropped.
-        let warmup = (time_to_settle.mul_f64(1.25).max(primary_gap / 2)).max(MIN_WARMUP);
-        let is_even = |row| are_short_stretches_alike(row, primary[0].0 + warmup);
-        let window = match series.iter().all(is_even) {
-            true => SHORT_WINDOW,
-            false => (20 * longest_gap).clamp(USUAL_WINDOW, Duration::from_secs(1)),
+        let needed = time_to_settle.mul_f64(1.25).max(primary_gap / 2);
+        let is_even = |row| are_short_stretches_alike(row, primary[0].0 + needed.max(SHORT_WARMUP));
+        let (warmup, window) = match series.iter().all(is_even) {
+            true => (SHORT_WARMUP, SHORT_WINDOW),
+            false => (
+                USUAL_WARMUP,
+                (20 * longest_gap).clamp(USUAL_WINDOW, Duration::from_secs(1)),
+            ),
         };
         Some(WarmupEstimate {
-            warmup,
+            warmup: warmup.max(needed),
             window: window.max(longest_gap.mul_f64(3.1)),
             settled,
         })
@@ -139,7 +143,7 @@ mod tests {
     fn the_window_is_short_only_if_every_short_stretch_reads_the_same() {
         let in_a_dip = |at| (1000..1060).contains(&at);
         let after_its_start = |at| Some(if at < 50 { 80.0 } else { 100.0 });
-        assert_eq!(window(10, after_its_start), 350);
+        assert_eq!(window(10, after_its_start), 300);
         assert_eq!(window(100, after_its_start), 1000, "few reports");
         let stalls = |at| Some(if in_a_dip(at) { 80.0 } else { 100.0 });
         let pauses = |at| (!in_a_dip(at)).then_some(100.0);
