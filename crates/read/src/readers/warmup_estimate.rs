@@ -17,6 +17,7 @@ const USUAL_WINDOW: Duration = Duration::from_millis(700);
 const SHORT_WARMUP: Duration = Duration::from_millis(100);
 const SHORT_WINDOW: Duration = Duration::from_millis(300);
 const MIN_STRETCHES: usize = 4;
+const MIN_READINGS_PER_STRETCH: f64 = 10.0;
 /// The largest ratio between such stretches' means. The fewest rounds then still reach the default
 /// precision.
 const MAX_RATIO_OF_MEANS: f64 = 1.0075;
@@ -108,6 +109,7 @@ fn are_short_stretches_alike(series: &TimeSeries, start: Duration) -> bool {
         stretches.iter().all(|it| measure(it) <= ratio * least)
     };
     complete >= MIN_STRETCHES
+        && (stretches.iter()).all(|(_, count)| *count >= MIN_READINGS_PER_STRETCH)
         && are_within(MAX_RATIO_OF_COUNTS, |(_, count)| *count)
         && are_within(MAX_RATIO_OF_MEANS, |(sum, count)| sum / count)
 }
