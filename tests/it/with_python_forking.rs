@@ -505,6 +505,9 @@ fn without_bytecode_files_an_installed_module_is_compiled_again_only_when_it_cha
     assert!(is_compiled("N = 3", "", "a_value=300"));
     project.run("clean --yes").exits(0);
     assert!(is_compiled("N = 3", "", "a_value=300"));
+    project.run("clean --yes").exits(0);
+    run(&project, "init --force -- python3 -B main.py").exits(0);
+    assert!(!is_compiled("N = 3", "--recipe bench.toml", "a_value=300"));
     assert!(!project.path("lib/__pycache__").exists());
 }
 

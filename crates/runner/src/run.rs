@@ -136,6 +136,7 @@ pub async fn launch_baseline_once(
     let _changes_guard = as_built::start_run(bundle, &machine::describe(telemetry.as_ref()))?;
     let _relocation_guard = relocation::relocate(&bundle.root, plan.sides.keys())?;
     let mut launcher = ProcessLauncher::new(bundle, plan, Vec::new(), telemetry, interrupt);
+    launcher.share_bytecode();
     let request = LaunchRequest {
         cell: CellId::FIRST,
         side: SideId::A,

@@ -46,7 +46,7 @@ impl PrecisionGoal {
     /// Returns the precision that would meet this goal, as a report gives it.
     pub fn in_percent(&self, estimate: &RatioEstimate) -> f64 {
         let pct = 100.0 * self.half_width(estimate) * estimate.log_ratio.exp().min(2.0);
-        self.precision_pct.max((10.0 * pct).floor() / 10.0)
+        self.precision_pct.max((100.0 * pct).floor() / 100.0)
     }
 
     /// Returns the approximate half-width, on the log scale, that would meet this goal.

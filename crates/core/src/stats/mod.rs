@@ -22,6 +22,7 @@ pub use estimate::{Observation, RatioEstimate, log_allowing_zero, log_ratio_to_p
 pub use estimator::RatioEstimator;
 pub use goal::PrecisionGoal;
 pub use interval::{IntervalMethod, StoppingCorrection, min_rounds};
+pub use moments::RunningMoments;
 pub use outlier_removal::{MIN_ROUNDS_TO_REMOVE_OUTLIERS, estimate_without_outliers};
 pub use stalls::UnevenStallEvidence;
 pub use standings::{MIN_ROUNDS_TO_DROP, SideSweepLogScores};

@@ -3,7 +3,7 @@
 
 use super::series::TimeSeries;
 use super::window::BURST_GAP;
-use bench_core::stats::{median, segment_medians, trend};
+use bench_core::stats::{RunningMoments, median, segment_medians, trend};
 use std::time::Duration;
 
 /// How long a calibration launch reports before its readings are first examined.
@@ -18,11 +18,12 @@ const SHORT_WARMUP: Duration = Duration::from_millis(100);
 const SHORT_WINDOW: Duration = Duration::from_millis(300);
 const MIN_STRETCHES: usize = 4;
 const MIN_READINGS_PER_STRETCH: f64 = 10.0;
-/// The largest ratio between such stretches' means. The fewest rounds then still reach the default
-/// precision.
-const MAX_RATIO_OF_MEANS: f64 = 1.0075;
-/// The largest ratio between their numbers of readings, in which a pause shows.
-const MAX_RATIO_OF_COUNTS: f64 = 1.1;
+/// The largest relative standard deviation of such stretches' means. Beyond it, the further rounds that
+/// short windows need take longer than those save.
+const MAX_SCATTER_OF_MEANS: f64 = 0.004;
+/// The largest ratio between their numbers of readings, in which a pause shows. It allows for output
+/// that is read every 40 ms.
+const MAX_RATIO_OF_COUNTS: f64 = 1.2;
 /// The largest relative drift at which readings count as settled. It is half the default precision.
 const MAX_SETTLED_TREND: f64 = 0.0025;
 
@@ -104,14 +105,13 @@ fn are_short_stretches_alike(series: &TimeSeries, start: Duration) -> bool {
             (*sum, *count) = (*sum + value, *count + 1.0);
         }
     }
-    let are_within = |ratio: f64, measure: fn(&(f64, f64)) -> f64| {
-        let least = stretches.iter().map(measure).fold(f64::INFINITY, f64::min);
-        stretches.iter().all(|it| measure(it) <= ratio * least)
-    };
+    let counts = stretches.iter().map(|(_, count)| *count);
+    let fewest = counts.clone().fold(f64::INFINITY, f64::min);
+    let means = RunningMoments::from_iter(stretches.iter().map(|(sum, count)| sum / count));
     complete >= MIN_STRETCHES
-        && (stretches.iter()).all(|(_, count)| *count >= MIN_READINGS_PER_STRETCH)
-        && are_within(MAX_RATIO_OF_COUNTS, |(_, count)| *count)
-        && are_within(MAX_RATIO_OF_MEANS, |(sum, count)| sum / count)
+        && fewest >= MIN_READINGS_PER_STRETCH
+        && counts.fold(0.0, f64::max) <= MAX_RATIO_OF_COUNTS * fewest
+        && means.variance().sqrt() <= MAX_SCATTER_OF_MEANS * means.mean
 }
 
 /// Returns the number of reports and the mean time between them. Readings that arrive in one burst
@@ -152,5 +152,13 @@ mod tests {
         let wanders = |at| Some(100.0 + (at as f64 / 150.0).sin());
         let windows = [window(10, stalls), window(10, pauses), window(10, wanders)];
         assert_eq!(windows, [700; 3]);
+    }
+
+    #[test]
+    fn output_that_is_read_in_batches_is_not_taken_for_pauses() {
+        let read_at = |printed_at: u64| Duration::from_millis(printed_at.next_multiple_of(41));
+        let series = (0..2000).step_by(6).map(|at| (read_at(at), 100.0));
+        let estimate = WarmupEstimate::from_series(&[series.collect()]);
+        assert_eq!(estimate.unwrap().window, SHORT_WINDOW);
     }
 }

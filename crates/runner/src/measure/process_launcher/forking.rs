@@ -69,9 +69,10 @@ pub struct Forking<'a> {
     plan: &'a Plan,
     key: ParentKey,
     memory: ForkingMemory,
-    /// Whether this run has set out to fork, and whether it still does.
-    was_on: bool,
     is_on: bool,
+    /// Whether first launches use the shared bytecode. It must not change between a launch's start and
+    /// its turn.
+    pub shares_bytecode: bool,
     /// Why this run stopped forking, if it did.
     cause: Option<String>,
     /// What follows the launch of this side that the next parent is learnt from.
@@ -115,7 +116,7 @@ impl<'a> Forking<'a> {
             key,
             cause: memory.obstacle.clone(),
             memory,
-            was_on: is_on,
+            shares_bytecode: is_on,
             is_on,
             follower: None,
             parents_started: 0,
@@ -165,7 +166,7 @@ impl<'a> Forking<'a> {
         }
         match self.follower.as_ref().filter(|it| it.0 == side) {
             Some((_, follower)) => follower.attach_to(command),
-            None if self.was_on => fork::share_bytecode_with(command),
+            None if self.shares_bytecode => fork::share_bytecode_with(command),
             None => {}
         }
     }

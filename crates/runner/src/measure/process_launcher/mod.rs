@@ -148,6 +148,11 @@ impl<'a> ProcessLauncher<'a> {
         self.starter.policy.pinned_cpu_count = machine.pinned_cpus.len();
     }
 
+    /// Has first launches fill the shared bytecode for later runs, even if this one forks nothing.
+    pub fn share_bytecode(&mut self) {
+        self.forking.shares_bytecode = true;
+    }
+
     /// Notes which sides the measured launches have left as they were. Only the first call counts.
     pub fn note_settled_sides(&mut self) {
         for check in self.settling.replace(Vec::new()).into_iter().flatten() {
