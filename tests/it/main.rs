@@ -82,6 +82,7 @@ mod with_nvcc_machine_code;
 mod with_pocl;
 mod with_profilers;
 mod with_python;
+mod with_python_forked_exits;
 mod with_python_forking;
 mod with_python_hook;
 mod with_python_kept_warm;

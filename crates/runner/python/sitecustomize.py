@@ -762,10 +762,10 @@ def run_the_shadowed_sitecustomize():
 
 def offer_to_fork():
     # type: () -> None
-    """Runs `fork/hand_over.py` if bench has asked for that. It may not return."""
+    """Runs `fork/start.py` if bench has asked for that. It may not return."""
     script, _, settings = os.environ.get("SIDE_FORKING", "").partition(" ")
     if script and sys.version_info >= (3, 8):
-        names = {"__name__": "hand_over"}  # type: dict[str, Any]
+        names = {"__name__": "start"}  # type: dict[str, Any]
         try:
             exec(compile(read(script), "<bench>", "exec"), names)
             names["start"](SIDE, *settings.split(" "))

@@ -235,7 +235,7 @@ impl<'r> LaunchEvaluator<'r> {
             // A metric has no readings yet. If it still has none at the end, `finish` reports that.
             return Ok(observed_for >= limit);
         };
-        self.calibration = WarmupEstimate::from_series(&series);
+        self.calibration = WarmupEstimate::from_series(&series, now);
         if let Some(estimate) = self.calibration {
             return Ok(estimate.settled || observed_for >= limit);
         }

@@ -24,6 +24,7 @@ mod series;
 mod time_weighted;
 mod warmup_estimate;
 mod window;
+mod window_length;
 mod workload;
 
 pub use answers::CapturedAnswers;

@@ -3,7 +3,8 @@
 
 use super::series::TimeSeries;
 use super::window::BURST_GAP;
-use bench_core::stats::{RunningMoments, median, segment_medians, trend};
+use super::window_length::{are_stretches_alike, misses_stalls};
+use bench_core::stats::{median, segment_medians, trend};
 use std::time::Duration;
 
 /// How long a calibration launch reports before its readings are first examined.
@@ -16,14 +17,11 @@ const USUAL_WINDOW: Duration = Duration::from_millis(700);
 /// The warm-up and window of a program in which any stretch of that length reads as the others do.
 const SHORT_WARMUP: Duration = Duration::from_millis(100);
 const SHORT_WINDOW: Duration = Duration::from_millis(300);
-const MIN_STRETCHES: usize = 4;
-const MIN_READINGS_PER_STRETCH: f64 = 10.0;
-/// The largest relative standard deviation of such stretches' means. Beyond it, the further rounds that
-/// short windows need take longer than those save.
-const MAX_SCATTER_OF_MEANS: f64 = 0.004;
-/// The largest ratio between their numbers of readings, in which a pause shows. It allows for output
-/// that is read every 40 ms.
-const MAX_RATIO_OF_COUNTS: f64 = 1.2;
+/// A window that is lengthened to take in a stall is at most this long.
+const MAX_WINDOW_FOR_STALLS: Duration = Duration::from_secs(5);
+/// A program that has been silent for this many of its usual gaps, and this long, is in a stall.
+const GAPS_IN_A_STALL: u32 = 10;
+const MIN_STALL: Duration = Duration::from_millis(100);
 /// The largest relative drift at which readings count as settled. It is half the default precision.
 const MAX_SETTLED_TREND: f64 = 0.0025;
 
@@ -38,9 +36,9 @@ pub struct WarmupEstimate {
 }
 
 impl WarmupEstimate {
-    /// Estimates from each row's readings over time, the primary metric's first. Returns `None`
+    /// Estimates from each row's readings until `now`, the primary metric's first. Returns `None`
     /// until the program has reported twice.
-    pub fn from_series(series: &[TimeSeries]) -> Option<WarmupEstimate> {
+    pub fn from_series(series: &[TimeSeries], now: Duration) -> Option<WarmupEstimate> {
         let primary = series.first()?;
         let (reports, primary_gap) = report_count_and_mean_gap(primary)?;
         let longest_gap = series
@@ -63,7 +61,9 @@ impl WarmupEstimate {
             (final_level / median(earlier.iter().copied()) - 1.0).abs() > (4.0 * noise).max(0.02);
         let late_start = (values.len() / 3).min(values.len().saturating_sub(MIN_REPORTS - 1));
         let is_drifting = trend(&values[late_start..]).abs() > MAX_SETTLED_TREND;
-        let settled = reports >= MIN_REPORTS && !has_step_change && !is_drifting;
+        let silence = now.saturating_sub(primary.last()?.0);
+        let is_stalled = silence > (GAPS_IN_A_STALL * primary_gap).max(MIN_STALL);
+        let settled = reports >= MIN_REPORTS && !has_step_change && !is_drifting && !is_stalled;
 
         let is_near_final_level =
             |level: &f64| (level / final_level - 1.0).abs() <= (3.0 * noise).max(MAX_SETTLED_TREND);
@@ -77,7 +77,8 @@ impl WarmupEstimate {
             .saturating_sub(primary[0].0);
         // The first report covers the program's start, so it is always dropped.
         let needed = time_to_settle.mul_f64(1.25).max(primary_gap / 2);
-        let is_even = |row| are_short_stretches_alike(row, primary[0].0 + needed.max(SHORT_WARMUP));
+        let start = primary[0].0 + needed.max(SHORT_WARMUP);
+        let is_even = |row| are_stretches_alike(row, start, SHORT_WINDOW);
         let (warmup, window) = match series.iter().all(is_even) {
             true => (SHORT_WARMUP, SHORT_WINDOW),
             false => (
@@ -85,33 +86,17 @@ impl WarmupEstimate {
                 (20 * longest_gap).clamp(USUAL_WINDOW, Duration::from_secs(1)),
             ),
         };
+        let (warmup, mut window) = (warmup.max(needed), window.max(longest_gap.mul_f64(3.1)));
+        let start = primary[0].0 + warmup;
+        if series.iter().any(|row| misses_stalls(row, start, window)) {
+            window = window.max(now.saturating_sub(start).min(MAX_WINDOW_FOR_STALLS));
+        }
         Some(WarmupEstimate {
-            warmup: warmup.max(needed),
-            window: window.max(longest_gap.mul_f64(3.1)),
+            warmup,
+            window,
             settled,
         })
     }
-}
-
-/// Whether each `SHORT_WINDOW` after `start` has about the same readings, and about as many.
-fn are_short_stretches_alike(series: &TimeSeries, start: Duration) -> bool {
-    let index_of =
-        |at: Duration| Some(at.checked_sub(start)?.div_duration_f64(SHORT_WINDOW) as usize);
-    // The last stretch is incomplete, and so is left out.
-    let complete = series.last().and_then(|it| index_of(it.0)).unwrap_or(0);
-    let mut stretches = vec![(0.0, 0.0); complete];
-    for &(at, value) in series {
-        if let Some((sum, count)) = index_of(at).and_then(|it| stretches.get_mut(it)) {
-            (*sum, *count) = (*sum + value, *count + 1.0);
-        }
-    }
-    let counts = stretches.iter().map(|(_, count)| *count);
-    let fewest = counts.clone().fold(f64::INFINITY, f64::min);
-    let means = RunningMoments::from_iter(stretches.iter().map(|(sum, count)| sum / count));
-    complete >= MIN_STRETCHES
-        && fewest >= MIN_READINGS_PER_STRETCH
-        && counts.fold(0.0, f64::max) <= MAX_RATIO_OF_COUNTS * fewest
-        && means.variance().sqrt() <= MAX_SCATTER_OF_MEANS * means.mean
 }
 
 /// Returns the number of reports and the mean time between them. Readings that arrive in one burst
@@ -132,33 +117,45 @@ fn report_count_and_mean_gap(series: &TimeSeries) -> Option<(usize, Duration)> {
 mod tests {
     use super::*;
 
-    /// Returns the window in milliseconds for a program that reports every `gap` milliseconds for 2 s.
-    /// `reading` gives the value at each time, if there is one.
-    fn window(gap: usize, reading: impl Fn(u64) -> Option<f64>) -> u128 {
+    /// Estimates after 2 s of a program that reports every `gap` milliseconds. `reading` gives the value at
+    /// each time, if there is one.
+    fn estimate(gap: usize, reading: impl Fn(u64) -> Option<f64>) -> WarmupEstimate {
         let times = (0..2000).step_by(gap);
         let series = times.filter_map(|at| Some((Duration::from_millis(at), reading(at)?)));
-        let estimate = WarmupEstimate::from_series(&[series.collect()]);
-        estimate.unwrap().window.as_millis()
+        WarmupEstimate::from_series(&[series.collect()], Duration::from_secs(2)).unwrap()
+    }
+
+    fn window(gap: usize, reading: impl Fn(u64) -> Option<f64>) -> u128 {
+        estimate(gap, reading).window.as_millis()
+    }
+
+    /// A program that is silent for `length` milliseconds of each `period`, and then reads low once.
+    fn stalling(period: u64, length: u64) -> impl Fn(u64) -> Option<f64> {
+        move |at| match at % period {
+            0 if at > 0 => Some(5.0),
+            phase => (phase < period - length).then_some(100.0),
+        }
     }
 
     #[test]
     fn the_window_is_short_only_if_every_short_stretch_reads_the_same() {
         let in_a_dip = |at| (1000..1060).contains(&at);
         let after_its_start = |at| Some(if at < 50 { 80.0 } else { 100.0 });
-        assert_eq!(window(10, after_its_start), 300);
+        assert_eq!(window(7, after_its_start), 300);
         assert_eq!(window(100, after_its_start), 1000, "few reports");
-        let stalls = |at| Some(if in_a_dip(at) { 80.0 } else { 100.0 });
+        let dips = |at| Some(if in_a_dip(at) { 80.0 } else { 100.0 });
         let pauses = |at| (!in_a_dip(at)).then_some(100.0);
         let wanders = |at| Some(100.0 + (at as f64 / 150.0).sin());
-        let windows = [window(10, stalls), window(10, pauses), window(10, wanders)];
+        let windows = [window(10, dips), window(10, pauses), window(10, wanders)];
         assert_eq!(windows, [700; 3]);
+        assert_eq!(window(2, stalling(450, 6)), 700);
     }
 
     #[test]
-    fn output_that_is_read_in_batches_is_not_taken_for_pauses() {
-        let read_at = |printed_at: u64| Duration::from_millis(printed_at.next_multiple_of(41));
-        let series = (0..2000).step_by(6).map(|at| (read_at(at), 100.0));
-        let estimate = WarmupEstimate::from_series(&[series.collect()]);
-        assert_eq!(estimate.unwrap().window, SHORT_WINDOW);
+    fn the_window_takes_in_a_stall_that_the_first_launch_has_shown() {
+        assert_eq!(window(10, stalling(1500, 500)), 1800);
+        assert_eq!(window(10, stalling(400, 100)), 700, "it has two already");
+        assert!(estimate(10, stalling(3000, 500)).settled);
+        assert!(!estimate(10, stalling(2250, 750)).settled, "it is in one");
     }
 }

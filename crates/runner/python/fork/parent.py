@@ -9,6 +9,7 @@ points at each launch's side in turn.
 from __future__ import annotations
 
 import array
+import ctypes
 import json
 import marshal
 import os
@@ -24,7 +25,7 @@ import forked_child
 import warm_start
 from hand_over import read
 from preloaded_modules import PreloadedModules
-from quick_exit import QuickExit, never_free
+from quick_exit import QuickExit
 
 PR_SET_CHILD_SUBREAPER = 36
 MAX_FILES = 250
@@ -95,8 +96,8 @@ class Parent:
         self.folder_file = os.open(self.folder, os.O_RDONLY)
         self.is_confirmed = False
         self.expires_at = 0.0
-        self.modules = PreloadedModules(settings, at_start)
         self.exit = QuickExit(self.folder)
+        self.modules = PreloadedModules(settings, at_start)
         forked_child.call_libc(forked_child.LIBC.prctl, PR_SET_CHILD_SUBREAPER, 1)
 
     def serve(self) -> dict[str, Any]:
@@ -145,7 +146,7 @@ class Parent:
         self.modules.move_to(request["side"])
         ours, childs = socket.socketpair()
         report = os.open(self.folder + "/report", os.O_CREAT | os.O_TRUNC | os.O_APPEND | os.O_RDWR)
-        self.exit.prepare(bool(request["seccomp"]), request["is_warm"])
+        self.exit.prepare(request["program"], request["is_warm"], bool(request["seccomp"]))
         child = os.fork()
         if not child:
             ours.close()
@@ -161,6 +162,8 @@ class Parent:
             opener = self.announce(child, receive_sized(ours)[1])
             outcome = self.run_launch(child, ours, listener)
         has_ended_as_usual = self.requests.readline()
+        if has_ended_as_usual:
+            self.exit.review(json.loads(has_ended_as_usual)["writes"])
         seconds, peak = end_all_children()
         if opener:
             opener.join()
@@ -199,7 +202,8 @@ class Parent:
                 listener.close()
                 stand_in.send(child.to_bytes(4, "big"))
                 _, status, usage = os.wait4(child, 0)
-                self.exit.review(dict(zip(marshal.loads(data)["files"], files)), status == 0)
+                python = marshal.loads(data)
+                self.exit.note_end(dict(zip(python["files"], files)), python, status == 0)
                 close_all(files)
                 try:
                     stand_in.send((status + 1).to_bytes(4, "big"))
@@ -207,7 +211,7 @@ class Parent:
                     pass
                 seconds = usage.ru_utime + usage.ru_stime
                 return {"cpu_seconds": seconds, "peak_kib": usage.ru_maxrss}
-        self.exit.review({}, has_succeeded=False)
+        self.exit.note_end({}, {}, succeeded=False)
         return {"refusal": refusal}
 
     def wait_in_child(self, parent: socket.socket, request: Any, report: int) -> dict[str, Any]:
@@ -245,7 +249,8 @@ def main(at_start: set[str]) -> None:
     del sys.path[0]
     os.closerange(3, os.sysconf("SC_OPEN_MAX") if sys.version_info >= (3, 10) else 1024)
     parent = Parent(settings, at_start)
-    never_free(parent)
+    # Freeing the parent's records would cost each launch time.
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(parent))
     python = parent.serve()
     parent.exit.run_in_child(
         lambda: forked_child.run_program(python["program"][0], python["target"])

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import atexit
 import json
 import os
 import shutil
 import sys
 from typing import Any
 
-import quick_exit
-from hand_over import Side, process_settings, read, share_bytecode
+from bytecode_cache import share_bytecode
+from hand_over import Side, process_settings, read
 from import_graph import ImportGraph
 from preload import ImportLog, Preloader, mapped_files
 from side_check import SideCheck, namespace_of, read_findings, show_to_the_watch
@@ -51,8 +50,6 @@ class PreloadedModules:
                 self.graph.facts[name]["module", name] = self.graph.answer("module", name, side)
         for name in OWN_MODULES:
             del sys.modules[name]
-        # Handlers run in reverse order, so this one runs after those of all modules.
-        atexit.register(quick_exit.keep_preloaded_modules, self.graph.changes_before)
         preloader = Preloader(log, self.graph, settings["excluded"])
         bytecode = share_bytecode(settings["bytecode"], side)
         preloader.run()
@@ -145,6 +142,5 @@ class PreloadedModules:
         for library in self.libraries:
             show_to_the_watch(library)
         check = SideCheck(self.graph, Side(side), report, self.at_start)
-        quick_exit.never_free(check)
         check.start()
         return check

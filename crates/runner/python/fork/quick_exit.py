@@ -1,138 +1,179 @@
-"""Spares a forked launch from taking apart what the parent has loaded.
+"""Spares forked launches the teardown at the end of their exit, once that is known to do nothing.
 
-With PyTorch that takes longer than many a benchmark, since each page that it touches has to be
-copied first. The program's own objects are still finalised, and its own exit handlers still run.
-A preloaded library may hold back output until its destructors run, as C++ streams do. So a watched
-launch makes the whole exit, and shows whether later launches can leave out the end of it.
+With PyTorch, taking the modules and libraries apart takes longer than many a benchmark. But any
+object may do something as it goes, such as write a file or print an error. So a side's watched
+launch makes the whole exit, as a trial. Only if that has no effect do the side's launches end once
+their exit handlers have run. The destructors of the parent's C libraries come last, and are judged
+separately, since some only remove a file of their own.
 """
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import ctypes
-import gc
+import math
+import mmap
 import os
+import struct
 import sys
-
-# These are needed after Python has emptied their modules.
+import time
 from fcntl import F_GETFL, fcntl
-from os import O_ACCMODE, dup2, fstat, listdir, write
+from os import write
 from stat import S_ISREG
-from typing import Callable, Iterable
+from types import FrameType
+from typing import Any, Callable
 
-from hand_over import read
+from hand_over import Side, read
 
 # Unlike `CDLL`, this holds on to Python's lock, which an extension's exit handler may rely on.
 LIBC = ctypes.PyDLL(None)
-FLUSH, EXIT = LIBC.fflush, LIBC.exit
+HAS_ON_EXIT = hasattr(LIBC, "on_exit")
 STREAMS = (1, 2)
+TIMESPEC = struct.Struct("ll")
 
 
-def never_free(value: object) -> None:
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(value))
-
-
-def keep_preloaded_modules(preloaded: Iterable[str]) -> None:
-    """Call this last. The program's own modules are still cleared, so that its files get closed."""
-    never_free(list(sys.modules.values()))
-    for name in preloaded:
-        sys.modules.pop(name, None)
-    gc.freeze()
-
-
-def files_open_for_writing() -> set[int]:
+def files_open_for_writing() -> set[str]:
     numbers = set()
-    for number in map(int, listdir("/proc/self/fd")):
-        try:
-            if S_ISREG(fstat(number).st_mode) and fcntl(number, F_GETFL) & O_ACCMODE:
+    for number in os.listdir("/proc/self/fd"):
+        with contextlib.suppress(OSError):
+            is_regular = S_ISREG(os.fstat(int(number)).st_mode)
+            if is_regular and fcntl(int(number), F_GETFL) & os.O_ACCMODE:
                 numbers.add(number)
-        except OSError:
-            pass
     return numbers
 
 
-class LastAction:
-    """Flushes the standard streams and calls `action`, once Python has cleared its other modules."""
+class StderrThatActs:
+    """Stands in for `sys.stderr`, which Python flushes between the exit handlers and the teardown."""
 
-    def __init__(self, action: Callable[[], object]) -> None:
-        self.action, self.streams = action, [sys.__stdout__, sys.__stderr__]
-        # Python clears the module `sys` last.
-        setattr(sys, "_last_action", self)
+    def __init__(self, action: Callable[[], None]) -> None:
+        self.stream, self.action = sys.stderr, action
 
-    def __del__(self) -> None:
-        for stream in self.streams:
-            if stream and not stream.closed:
-                stream.flush()
-        FLUSH(None)
-        self.action()
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.stream, name)
+
+    def flush(self) -> None:
+        self.stream.flush()
+        if sys.is_finalizing():
+            sys.stderr = self.stream
+            for stream in (sys.__stdout__, sys.__stderr__):
+                if stream and not stream.closed:
+                    stream.flush()
+            LIBC.fflush(None)
+            self.action()
 
 
 class ExitTrial:
-    """Catches what one launch writes in the part of its exit that could be left out."""
+    """Catches what one launch prints in its teardown, and which files' code runs then."""
 
     def __init__(self, folder: str) -> None:
-        flags = os.O_CREAT | os.O_TRUNC | os.O_WRONLY
-        self.paths = {it: f"{folder}/late-output-{it}" for it in STREAMS}
-        self.late_output = {it: os.open(path, flags) for it, path in self.paths.items()}
-        self.sign_of_closed_files = os.open(folder + "/files-were-closed", flags)
+        self.paths = [f"{folder}/{it}" for it in ["teardown-code", "late-stdout", "late-stderr"]]
+        self.files = [os.open(it, os.O_CREAT | os.O_TRUNC | os.O_WRONLY) for it in self.paths]
+        self.shared_time = mmap.mmap(-1, TIMESPEC.size)
 
-    def divert_the_streams(self, files_at_start: set[int]) -> None:
-        if files_open_for_writing() <= files_at_start:
-            write(self.sign_of_closed_files, b".")
-        for number, file in self.late_output.items():
-            dup2(file, number)
+    def time_the_destructors(self) -> None:
+        """Call this right after the fork. The handler gets the exit code 0, which names the clock."""
+        address = ctypes.addressof(ctypes.c_char.from_buffer(self.shared_time))
+        LIBC.on_exit(LIBC.clock_gettime, ctypes.c_void_p(address))
 
-    def finish(self, streams: dict[int, int]) -> bool:
-        """Passes late output on to the launch's `streams`. Returns whether the exit wrote nothing."""
-        is_quiet = fstat(self.sign_of_closed_files).st_size > 0
-        os.close(self.sign_of_closed_files)
-        for number, path in self.paths.items():
-            os.close(self.late_output[number])
-            output = read(path)
+    def destructors_began(self) -> float:
+        seconds, nanoseconds = TIMESPEC.unpack(self.shared_time)
+        return float(seconds + nanoseconds / 1e9)
+
+    def begin_in_child(self) -> None:
+        log = self.files[0]
+
+        def note_call(frame: FrameType, event: str, _: object) -> None:
+            if event == "call":
+                write(log, b"\n" + frame.f_code.co_filename.encode(errors="surrogateescape"))
+
+        for number in STREAMS:
+            os.dup2(self.files[number], number)
+        write(log, str(time.time()).encode())
+        sys.setprofile(note_call)
+
+    def finish(self, streams: dict[int, int], python: dict[str, Any]) -> float | None:
+        """Passes late output on to the launch's `streams`, and says when the teardown began.
+
+        It returns None if the teardown has printed or run the project's code, or was not reached.
+        """
+        log, *outputs = map(read, self.paths)
+        for file, path in zip(self.files, self.paths):
+            os.close(file)
             os.unlink(path)
-            is_quiet &= not output
+        for number, output in zip(STREAMS, outputs):
             with contextlib.suppress(OSError, KeyError):
                 with open(streams[number], "wb", closefd=False) as stream:
                     stream.write(output)
-        return is_quiet
+        began, *called = os.fsdecode(log).split("\n")
+        if not began or any(outputs):
+            return None
+        side = Side(python["side"])
+        paths = (os.path.join(python["folder"], it) for it in set(called) if not it.startswith("<"))
+        return None if any(map(side.is_project_code, paths)) else float(began)
 
 
 class QuickExit:
-    """Learns in the parent whether launches may end quickly, and has a forked child do so."""
+    """Learns in the parent which launches may end quickly, and has a forked child do so."""
 
     def __init__(self, folder: str) -> None:
+        """Call this before any module is preloaded, so that their exit handlers run before ours."""
         self.folder = folder
-        # Whether every watched launch has had a quiet exit. It is None until one has succeeded.
-        self.is_safe: bool | None = None
+        # The programs that have passed their trial, each with whether its caches were warm.
+        self.passed: set[tuple[str, bool]] = set()
+        # One failure counts for all sides, since they must end alike.
+        self.has_any_failed = self.needs_destructors = False
+        self.launch = ("", False)
         self.trial: ExitTrial | None = None
-        self.is_quick = False
+        self.teardown_began: float | None = None
+        self.is_quick = self.needs_review = False
+        self.at_teardown: Callable[[], None] | None = None
+        atexit.register(self.after_the_exit_handlers)
 
-    def prepare(self, is_watched: bool, is_warm: bool) -> None:
-        """Call this before forking. A launch with cold caches may fill them as it exits."""
-        self.trial = ExitTrial(self.folder) if is_watched else None
-        self.is_quick = bool(self.is_safe and is_warm and not is_watched)
+    def prepare(self, program: str, is_warm: bool, is_watched: bool) -> None:
+        """Call this before forking. A launch with cold caches may do more as it exits, never less."""
+        self.launch, self.needs_review = (program, is_warm), False
+        has_passed = bool(self.passed & {self.launch, (program, False)})
+        self.is_quick = has_passed and not self.has_any_failed
+        is_due = is_watched and not has_passed and not self.has_any_failed
+        self.trial = ExitTrial(self.folder) if is_due else None
 
-    def review(self, streams: dict[int, int], has_succeeded: bool) -> None:
+    def note_end(self, streams: dict[int, int], python: dict[str, Any], succeeded: bool) -> None:
         """Call this in the parent once the child has ended."""
-        trial, self.trial = self.trial, None
-        if trial:
-            is_quiet = trial.finish(streams)
-            if has_succeeded and self.is_safe is not False:
-                self.is_safe = is_quiet
+        if self.trial:
+            self.teardown_began, self.needs_review = self.trial.finish(streams, python), succeeded
+
+    def review(self, writes: list[float]) -> None:
+        """`writes` are the latest times at which the launch opened a file for writing, or removed one."""
+        if not self.trial or not self.needs_review:
+            return
+        began, destructors_began = self.teardown_began, self.trial.destructors_began()
+        if began and not any(began <= it < (destructors_began or math.inf) for it in writes):
+            self.passed.add(self.launch)
+            self.needs_destructors |= any(it >= destructors_began for it in writes)
+        else:
+            self.has_any_failed = True
 
     def run_in_child(self, program: Callable[[], None]) -> None:
-        trial = self.trial
-        if trial:
-            files = files_open_for_writing()
-            LastAction(lambda: trial.divert_the_streams(files))
-        if self.is_quick and hasattr(LIBC, "on_exit"):
+        files_at_start, trial = files_open_for_writing(), self.trial
+        if trial and HAS_ON_EXIT:
+            trial.time_the_destructors()
+        if self.is_quick and HAS_ON_EXIT and not self.needs_destructors:
             # Handlers run in reverse order, so these two take the place of all the parent's.
             LIBC.on_exit(LIBC["_exit"], None)
-            LIBC["__cxa_atexit"](FLUSH, None, None)
+            LIBC["__cxa_atexit"](LIBC.fflush, None, None)
         try:
             program()
         except SystemExit as end:
             if end.code not in (None, 0):
                 raise
-        if self.is_quick:
-            LastAction(lambda: EXIT(0))
+
+        def at_teardown() -> None:
+            if files_open_for_writing() <= files_at_start:
+                trial.begin_in_child() if trial else LIBC.exit(0)
+
+        self.at_teardown = at_teardown if trial or self.is_quick else None
+
+    def after_the_exit_handlers(self) -> None:
+        if self.at_teardown and sys.stderr:
+            sys.stderr = StderrThatActs(self.at_teardown)

@@ -7,6 +7,7 @@ asks for each module. It slows imports down, and so never runs in a measured lau
 
 from __future__ import annotations
 
+import atexit
 import json
 import os
 import sys
@@ -35,6 +36,8 @@ class SideCheck:
 
     def start(self) -> None:
         RequestTracer(self.on_request).start()
+        # These copies would keep the modules' objects from being finalised in their turn.
+        atexit.register(self.namespaces.clear)
 
     def on_request(self, names: list[str]) -> None:
         if self.is_checking or self.used.issuperset(names):

@@ -6,7 +6,7 @@ import os
 import sys
 from typing import Callable
 
-from hand_over import BytecodeCache
+from bytecode_cache import BytecodeCache
 
 COMPILE_THREADS = "TORCHINDUCTOR_COMPILE_THREADS"
 

@@ -22,12 +22,14 @@ mod syscalls;
 pub use footprint::{Access, AccessKind, Footprint, StartedProgram, digest_of_small_file};
 pub use stamp::{FileStamp, PathKind};
 
+use std::collections::VecDeque;
 use std::ffi::OsString;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::{Arc, LazyLock, Mutex};
+use std::time::SystemTime;
 
 /// Opens the memory of the thread with this id, for reading and writing.
 pub type MemoryOpener = Box<dyn Fn(u32) -> io::Result<std::fs::File> + Send>;
@@ -89,6 +91,7 @@ pub struct Watch(Arc<Mutex<WatchState>>);
 struct WatchState {
     rules: Box<dyn WatchRules>,
     footprint: Footprint,
+    latest_writes: VecDeque<SystemTime>,
 }
 
 /// Keeps the threads that serve a watched program alive. Drop it only once the program has ended.
@@ -107,6 +110,7 @@ impl Watch {
         Watch(Arc::new(Mutex::new(WatchState {
             rules: Box::new(rules),
             footprint: Footprint::default(),
+            latest_writes: VecDeque::new(),
         })))
     }
 
@@ -152,6 +156,12 @@ impl Watch {
         let accesses = state.footprint.accesses.iter();
         let mut opened = accesses.filter(|it| it.kind != AccessKind::Look);
         Some(opened.find(|it| matters(&it.real))?.real.clone())
+    }
+
+    /// Returns the latest times at which a program opened a file for writing, removed one or made a
+    /// folder.
+    pub fn latest_writes(&self) -> VecDeque<SystemTime> {
+        self.0.lock().expect("no rule panics").latest_writes.clone()
     }
 
     pub fn has_denied(&self) -> bool {

@@ -14,13 +14,14 @@ use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 /// Each remembered thread holds an open file, so all are forgotten when there are this many.
 const MAX_KNOWN_THREADS: usize = 128;
 /// Linux gives out all other ids before it reuses one, which takes far longer than this.
 const MIN_TIME_TO_REUSE_AN_ID: Duration = Duration::from_millis(20);
 const MAX_ACCESSES: usize = 2_000_000;
+const MAX_LATEST_WRITES: usize = 100;
 
 /// A thread that has made a watched call, and the unit of work that it belongs to.
 struct KnownThread {
@@ -296,7 +297,11 @@ impl AccessRecorder {
             found: found.map(|it| it.kind),
             version: found.filter(|_| is_versioned),
         };
-        let WatchState { rules, footprint } = &mut *self.state.lock().expect("no rule panics");
+        let WatchState {
+            rules,
+            footprint,
+            latest_writes,
+        } = &mut *self.state.lock().expect("no rule panics");
         let position = match self.positions.get(&identity) {
             Some(position) => *position,
             None => {
@@ -335,6 +340,10 @@ impl AccessRecorder {
                 footprint.accesses.len() - 1
             }
         };
+        if kind.may_write() {
+            latest_writes.truncate(MAX_LATEST_WRITES);
+            latest_writes.push_front(SystemTime::now());
+        }
         if let Some(unit) = &caller.unit {
             let positions = footprint.units.entry(unit.to_string()).or_default();
             positions.insert(position);

@@ -16,7 +16,7 @@ use std::fs::File;
 use std::io::Write;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 /// A launch that is overdue and uses no CPU for this long is taken to wait for a thread that only
 /// the parent has.
@@ -49,15 +49,17 @@ impl ForkReport {
 pub struct ForkedLaunch<'p> {
     parent: &'p PreloadedParent,
     group: Pid,
+    watch: Option<Watch>,
     _cleanup_guard: CleanupRegistration,
 }
 
 impl<'p> ForkedLaunch<'p> {
     /// Has `parent` fork for a launch of the side in the folder `side`. `is_warm` means that an
-    /// earlier launch has filled the side's caches.
+    /// earlier launch has filled the side's caches. Launches with the same `program` run the same code
+    /// with the same settings.
     pub fn begin(
         parent: &'p PreloadedParent,
-        side: &Path,
+        (side, program): (&Path, &str),
         is_warm: bool,
         watch: Option<&Watch>,
         cpus: &[usize],
@@ -68,8 +70,7 @@ impl<'p> ForkedLaunch<'p> {
         }
         let seccomp = watch.map(Watch::filter_to_install);
         let connection = parent.connection();
-        let request =
-            json!({ "kind": "launch", "side": side, "is_warm": is_warm, "seccomp": seccomp });
+        let request = json!({ "kind": "launch", "side": side, "program": program, "is_warm": is_warm, "seccomp": seccomp });
         connection.send(request)?;
         let (Forked { child }, files) = connection.receive()?;
         if let Some(watch) = watch {
@@ -85,6 +86,7 @@ impl<'p> ForkedLaunch<'p> {
         Ok(ForkedLaunch {
             parent,
             group: Pid::from_raw(child),
+            watch: watch.cloned(),
             _cleanup_guard: cleanup::register(CleanupItem::Group(child)),
         })
     }
@@ -105,7 +107,10 @@ impl<'p> ForkedLaunch<'p> {
         drop(job_control);
         let _ = killpg(self.group, Signal::SIGKILL);
         let connection = self.parent.connection();
-        let sent = connection.send(json!({ "kind": "end" }));
+        let writes = self.watch.iter().flat_map(Watch::latest_writes);
+        let writes =
+            writes.filter_map(|it| Some(it.duration_since(UNIX_EPOCH).ok()?.as_secs_f64()));
+        let sent = connection.send(json!({ "kind": "end", "writes": Vec::from_iter(writes) }));
         (outcome, sent.and_then(|()| Ok(connection.receive()?.0)))
     }
 

@@ -70,7 +70,10 @@ impl ParentKey {
         }));
         variables.sort();
         let project = format!("{}{:.6}", prefix_of_all(), text::digest(repository));
-        let rest = format!("{recipe:?} {variables:?} {:?}", super::parent::SOURCES);
+        let rest = format!(
+            "{recipe:?} {variables:?} {:?}",
+            super::python_sources::PARENT_MODULES
+        );
         ParentKey {
             whole: format!("{project}{:.12}-", text::digest(rest)),
             project,

@@ -10,6 +10,7 @@ mod forked_launch;
 mod import_log;
 mod kept_parents;
 mod parent;
+mod python_sources;
 mod shared_bytecode;
 
 pub use forked_launch::{ForkReport, ForkedLaunch};
@@ -25,7 +26,6 @@ use std::sync::LazyLock;
 
 /// The variable from which the import hook learns where to log, and where the parent is.
 const VARIABLE: &str = "SIDE_FORKING";
-const HAND_OVER: &str = include_str!("../../../python/fork/hand_over.py");
 
 /// The variables that differ from launch to launch or from shell to shell, and mean nothing to a
 /// module that is being imported. The probe's are read only when the GPU's driver starts.
@@ -59,7 +59,8 @@ pub fn share_bytecode_with(command: &mut ProcessCommand) {
 fn instruct(command: &mut ProcessCommand, log: &str, address: &str) {
     static SCRIPT: LazyLock<Option<File>> = LazyLock::new(|| {
         let mut file = tempfile::tempfile().ok()?;
-        file.write_all(HAND_OVER.as_bytes()).ok()?;
+        file.write_all(python_sources::start_script().as_bytes())
+            .ok()?;
         Some(file)
     });
     if let Some(script) = SCRIPT.as_ref().map(path_for_children) {

@@ -5,6 +5,7 @@
 use super::connection::{self, ParentConnection};
 use super::import_log::ImportLog;
 use super::kept_parents::{LockedParentFolder, ParentKey};
+use super::python_sources::PARENT_MODULES;
 use crate::cleanup::{self, CleanupItem, CleanupRegistration};
 use crate::interrupt::Interrupt;
 use crate::launch::process::{Descendants, ProcessCommand, pinning};
@@ -25,24 +26,6 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-macro_rules! modules {
-    ($($name:literal),*) => {
-        [$(($name, include_str!(concat!("../../../python/fork/", $name)))),*]
-    };
-}
-
-pub(super) const SOURCES: [(&str, &str); 10] = modules![
-    "forked_child.py",
-    "hand_over.py",
-    "import_graph.py",
-    "import_position.py",
-    "parent.py",
-    "preload.py",
-    "preloaded_modules.py",
-    "quick_exit.py",
-    "side_check.py",
-    "warm_start.py"
-];
 /// The command that runs `parent.py`. It defines no name, since each launch inherits `__main__`.
 const MAIN: &str = "exec('import sys; at_start = set(sys.modules); sys.path[0] = sys.argv[2]; \
                     import parent; parent.main(at_start)', {})";
@@ -93,8 +76,9 @@ pub struct StartingParent {
 /// Fills a new parent's `folder`. While the modules load, its link leads to a stand-in for `side`,
 /// with an empty home and temporary folder. What they write there is later copied to each side.
 fn furnish(folder: &Path, side: &Path) -> Result<()> {
-    for (name, source) in SOURCES {
-        folders::replace_file(&folder.join("code").join(name), source.as_bytes())?;
+    for (name, source) in PARENT_MODULES {
+        let path = folder.join(format!("code/{name}.py"));
+        folders::replace_file(&path, source.as_bytes())?;
     }
     let own = folder.join("own");
     for name in ["home/.cache", "home/.config", "home/.local/share", "tmp"] {

@@ -13,7 +13,8 @@ use crate::launch::probe::PausePoint;
 use crate::launch::process::suspension;
 use crate::launch::{LaunchStart, machine};
 use crate::measure::LaunchRequest;
-use bench_core::model::{LaunchError, LaunchErrorKind, LaunchPurpose};
+use bench_core::model::{LaunchError, LaunchErrorKind, LaunchPurpose, Side};
+use bench_core::text;
 use bench_read::output::LaunchResult;
 use bench_read::readers::GpuTrace;
 use std::time::{Duration, Instant};
@@ -225,7 +226,20 @@ impl ProcessLauncher<'_> {
         let parent = self.forking.parent().expect("only then is a launch forked");
         let side = self.forking.side_folder(request.side);
         let is_warm = !self.sides_without_picks.remove(&request.side) && !self.is_next_launch_cold;
-        let forked = ForkedLaunch::begin(parent, &side, is_warm, watch, &launch.command.cpus);
+        let Side {
+            commit,
+            label,
+            build,
+            ..
+        } = &self.plan.sides[request.side];
+        let program = text::digest(format!("{commit} {label:?} {build:?} {}", launch.vars));
+        let forked = ForkedLaunch::begin(
+            parent,
+            (&side, &program),
+            is_warm,
+            watch,
+            &launch.command.cpus,
+        );
         let forked = match forked {
             Ok(forked) => forked,
             Err(error) => {

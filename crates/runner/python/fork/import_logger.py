@@ -1,0 +1,72 @@
+"""Logs a plain launch's imports, for a parent to follow. `start.py` says what it may import."""
+
+from __future__ import annotations
+
+import marshal
+import os
+import sys
+import time
+
+from bytecode_cache import BytecodeCache
+from hand_over import BOOTSTRAP, Side, apply, differences
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from importlib.machinery import ModuleSpec
+    from typing import Any
+
+STANDARD_LOADERS = ("SourceFileLoader", "SourcelessFileLoader", "ExtensionFileLoader")
+
+
+class ImportLogger:
+    """Logs each outermost import of a module that is not the project's, as it begins and ends."""
+
+    def __init__(self, path: str, side: Side, bytecode: BytecodeCache) -> None:
+        self.path, self.side, self.bytecode = path, side, bytecode
+        self.load = BOOTSTRAP._load_unlocked
+        self.current_thread = sys.modules["_thread"].get_ident
+        self.main_thread = self.current_thread()
+        self.is_inside_an_import = False
+        # The environment as it would be if only other projects' modules had changed it.
+        self.expected = dict(os.environ)
+
+    def write(self, kind: str, *fields: bytes) -> None:
+        line = " ".join([str(os.getpid()), kind, *(it.hex() for it in fields)]) + "\n"
+        try:
+            with open(self.path, "ab", buffering=0) as log:
+                log.write(line.encode())
+        except OSError:
+            pass
+
+    def start(self, python: dict[str, Any]) -> None:
+        self.write("python", marshal.dumps(python))
+        # Without a locale, Python turns this mode on, and then sets a variable that would prevent it.
+        utf8_mode = b"PYTHONUTF8=%d" % sys.flags.utf8_mode
+        self.write("environment", *(b"=".join(it) for it in os.environb.items()), utf8_mode)
+        self.write("interpreter", *map(os.fsencode, python["interpreter"]))
+        BOOTSTRAP._load_unlocked = self.load_and_log
+
+    def load_and_log(self, spec: ModuleSpec) -> Any:
+        if self.current_thread() != self.main_thread or not spec.has_location:
+            return self.load(spec)
+        is_others = type(spec.loader).__name__ in STANDARD_LOADERS
+        is_others = is_others and not self.side.is_project_code(str(spec.origin))
+        was_inside, self.is_inside_an_import = self.is_inside_an_import, is_others
+        try:
+            return self.load_outermost(spec) if is_others and not was_inside else self.load(spec)
+        finally:
+            self.is_inside_an_import = was_inside
+
+    def now(self) -> float:
+        """Counts the time that the bytecode has saved too, since a plain launch would spend it."""
+        return time.monotonic() + self.bytecode.saved_seconds
+
+    def load_outermost(self, spec: ModuleSpec) -> Any:
+        before, began = dict(os.environ), self.now()
+        path = [self.side.spell(it) for it in sys.path if isinstance(it, str)]
+        self.write("begin", marshal.dumps((spec.name, differences(self.expected, before), path)))
+        try:
+            return self.load(spec)
+        finally:
+            apply(differences(before, os.environ), self.expected)
+            self.write("end", str(self.now() - began).encode())

@@ -1,0 +1,102 @@
+//! Tests that a forked launch leaves out the teardown at its exit only if that has no effect.
+#![cfg(target_os = "linux")]
+
+use crate::support::*;
+use crate::with_python_forking::*;
+
+/// A library with a destructor. That writes to `counter`, which the watch does not see, since the file was
+/// opened before the fork. On request it also prints, or appends to another file.
+const LIBRARY: &str = r#"#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+int counter;
+static char *text, *path;
+void print_at_end(char *line) { text = strdup(line); }
+void append_at_end(char *file) { path = strdup(file); }
+__attribute__((destructor)) static void end(void) {
+    write(counter, "x", 1);
+    if (text) puts(text);
+    if (path) fputs("x", fopen(path, "a"));
+}"#;
+
+/// The end of the module `slow`. `exits` gets a mark from each launch that runs the library's destructor.
+const HELPERS: &str = "import ctypes\nROOT = os.path.dirname(os.path.dirname(__file__))\n\
+    EFFECTS, registry = ROOT + '/effects', {}\nc = ctypes.CDLL(ROOT + '/lib/library.so')\n\
+    ctypes.c_int.in_dll(c, 'counter').value = os.open(ROOT + '/exits', os.O_WRONLY | os.O_APPEND | os.O_CREAT)\n\
+    def mark(open=open, path=EFFECTS):\n with open(path, 'a') as file: file.write('x')\n\
+    class Marks:\n is_on = False\n def __del__(self, mark=mark): self.is_on and mark()\nown = Marks()";
+
+struct Outcome {
+    ran: FinishedCommand,
+    launches_of_b: usize,
+    effects: usize,
+    whole_exits: usize,
+}
+
+/// Compares two sides, of which B also runs `more_of_b`.
+fn compare(keys: &str, more_of_b: &str) -> Outcome {
+    let b = format!(
+        "import slow\nopen(slow.ROOT + '/launches', 'a').write('x')\n{}{more_of_b}",
+        speed("200")
+    );
+    let a = format!("import slow\n{}", speed("100"));
+    let project = slow_project("python3 main.py", HELPERS, &a, &b);
+    project.write("lib/library.c", LIBRARY);
+    let mut cc = project.command(
+        "cc",
+        "-w -shared -fPIC -o ../lib/library.so ../lib/library.c",
+    );
+    FinishedCommand::from(cc.output().unwrap()).exits(0);
+    let recipe = RECIPE.replace("'./prog'", "'python3 main.py'");
+    project.write("other.toml", format!("{keys}\n{recipe}"));
+    project.write("effects", "");
+    Outcome {
+        ran: run(&project, "compare main new --recipe ../other.toml"),
+        launches_of_b: project.read("launches").len(),
+        effects: project.read("effects").len(),
+        whole_exits: project.read("exits").len(),
+    }
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn after_each_sides_trial_a_launch_ends_once_its_exit_handlers_have_run() {
+    for more_of_b in [
+        "slow.mark()",
+        "slow.mark(); raise SystemExit",
+        "import atexit; atexit.register(slow.mark)",
+        "import threading; threading.Timer(0.05, slow.mark).start()",
+    ] {
+        let outcome = compare("", more_of_b);
+        outcome.ran.gives("delta_pct=+100.0").says(FORKED);
+        assert_eq!(outcome.effects, outcome.launches_of_b, "{more_of_b}");
+        // These are the plain launch and the two trials.
+        assert_eq!(outcome.whole_exits, 3, "{more_of_b}");
+    }
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn whatever_a_teardown_does_is_done_in_every_launch() {
+    for more_of_b in [
+        "cycle = slow.Marks(); cycle.is_on, cycle.me = True, cycle",
+        "slow.registry[0] = open(slow.EFFECTS, 'a'); slow.registry[0].write('x')",
+        "slow.own.is_on = True",
+        "slow.c.append_at_end(slow.EFFECTS.encode())",
+    ] {
+        let outcome = compare("", more_of_b);
+        outcome.ran.gives("delta_pct=+100.0").says(FORKED);
+        assert_eq!(outcome.effects, outcome.launches_of_b, "{more_of_b}");
+    }
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn an_error_that_is_printed_in_the_teardown_is_never_missed() {
+    let only_later = "import os\nclass Check:\n is_late = os.path.getsize(slow.ROOT + '/launches') > 2\n \
+        def __del__(self): self.is_late and print('ERROR')\ncheck = Check(); check.me = check";
+    for more_of_b in ["slow.c.print_at_end(b'ERROR')", only_later] {
+        let outcome = compare("forbid = ['ERROR']", more_of_b);
+        outcome.ran.exits(1).says("what the recipe forbids");
+    }
+}
