@@ -3,7 +3,7 @@
 
 use super::series::TimeSeries;
 use super::window::BURST_GAP;
-use super::window_length::{are_stretches_alike, misses_stalls};
+use super::window_length::{misses_stalls, scatter_of_stretches};
 use bench_core::stats::{median, segment_medians, trend};
 use std::time::Duration;
 
@@ -17,6 +17,10 @@ const USUAL_WINDOW: Duration = Duration::from_millis(700);
 /// The warm-up and window of a program in which any stretch of that length reads as the others do.
 const SHORT_WARMUP: Duration = Duration::from_millis(100);
 const SHORT_WINDOW: Duration = Duration::from_millis(300);
+/// Short windows must scatter by no more than this, and than this share of the precision. Beyond that,
+/// the further rounds that they need take longer than they save.
+const MAX_SCATTER_PCT: f64 = 0.4;
+const MAX_SCATTER_PER_PRECISION: f64 = 0.8;
 /// A window that is lengthened to take in a stall is at most this long.
 const MAX_WINDOW_FOR_STALLS: Duration = Duration::from_secs(5);
 /// A program that has been silent for this many of its usual gaps, and this long, is in a stall.
@@ -33,6 +37,16 @@ pub struct WarmupEstimate {
     pub window: Duration,
     /// Whether the readings had stopped changing. If not, the warm-up may be too short.
     pub settled: bool,
+    pub short: Option<ShortWindow>,
+}
+
+/// A shorter warm-up and window, for a program that reports often and at an even pace.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct ShortWindow {
+    warmup: Duration,
+    length: Duration,
+    /// How much windows of this length scattered within the launch.
+    scatter_pct: f64,
 }
 
 impl WarmupEstimate {
@@ -77,16 +91,20 @@ impl WarmupEstimate {
             .saturating_sub(primary[0].0);
         // The first report covers the program's start, so it is always dropped.
         let needed = time_to_settle.mul_f64(1.25).max(primary_gap / 2);
-        let start = primary[0].0 + needed.max(SHORT_WARMUP);
-        let is_even = |row| are_stretches_alike(row, start, SHORT_WINDOW);
-        let (warmup, window) = match series.iter().all(is_even) {
-            true => (SHORT_WARMUP, SHORT_WINDOW),
-            false => (
-                USUAL_WARMUP,
-                (20 * longest_gap).clamp(USUAL_WINDOW, Duration::from_secs(1)),
-            ),
-        };
-        let (warmup, mut window) = (warmup.max(needed), window.max(longest_gap.mul_f64(3.1)));
+        let short_warmup = needed.max(SHORT_WARMUP);
+        let scatters = (series.iter())
+            .map(|row| scatter_of_stretches(row, primary[0].0 + short_warmup, SHORT_WINDOW));
+        let short = scatters
+            .collect::<Option<Vec<f64>>>()
+            .map(|it| ShortWindow {
+                warmup: short_warmup,
+                length: SHORT_WINDOW.max(longest_gap.mul_f64(3.1)),
+                scatter_pct: 100.0 * it.into_iter().fold(0.0, f64::max),
+            });
+        let warmup = needed.max(USUAL_WARMUP);
+        let mut window = (20 * longest_gap)
+            .clamp(USUAL_WINDOW, Duration::from_secs(1))
+            .max(longest_gap.mul_f64(3.1));
         let start = primary[0].0 + warmup;
         if series.iter().any(|row| misses_stalls(row, start, window)) {
             window = window.max(now.saturating_sub(start).min(MAX_WINDOW_FOR_STALLS));
@@ -95,7 +113,17 @@ impl WarmupEstimate {
             warmup,
             window,
             settled,
+            short,
         })
+    }
+
+    /// Returns the warm-up and window with which a run reaches this precision soonest.
+    pub fn for_precision(&self, precision_pct: f64) -> (Duration, Duration) {
+        let limit_pct = MAX_SCATTER_PCT.min(MAX_SCATTER_PER_PRECISION * precision_pct);
+        match self.short.filter(|it| it.scatter_pct <= limit_pct) {
+            Some(short) => (short.warmup, short.length),
+            None => (self.warmup, self.window),
+        }
     }
 }
 
@@ -126,7 +154,7 @@ mod tests {
     }
 
     fn window(gap: usize, reading: impl Fn(u64) -> Option<f64>) -> u128 {
-        estimate(gap, reading).window.as_millis()
+        estimate(gap, reading).for_precision(0.5).1.as_millis()
     }
 
     /// A program that is silent for `length` milliseconds of each `period`, and then reads low once.
@@ -149,6 +177,13 @@ mod tests {
         let windows = [window(10, dips), window(10, pauses), window(10, wanders)];
         assert_eq!(windows, [700; 3]);
         assert_eq!(window(2, stalling(450, 6)), 700);
+    }
+
+    #[test]
+    fn a_tighter_precision_needs_steadier_stretches() {
+        let estimate = estimate(10, |at| Some(100.0 + 0.3 * (at as f64 / 150.0).sin()));
+        let windows = [0.5, 0.1].map(|it| estimate.for_precision(it).1.as_millis());
+        assert_eq!(windows, [300, 700]);
     }
 
     #[test]

@@ -7,10 +7,7 @@ use std::time::Duration;
 
 const MIN_STRETCHES: usize = 4;
 const MIN_READINGS_PER_STRETCH: usize = 10;
-/// The largest relative standard deviation of the stretches' means. Beyond it, the further rounds that
-/// short windows need take longer than those save.
-const MAX_SCATTER_OF_MEANS: f64 = 0.004;
-/// The same for their readings per second, in which a pause shows.
+/// The largest relative standard deviation of the stretches' readings per second, in which a pause shows.
 const MAX_SCATTER_OF_PACE: f64 = 0.01;
 /// A reading that is this many times the median, or as many times less, comes from a stall.
 const STALL_FACTOR: f64 = 1.5;
@@ -29,24 +26,23 @@ fn seconds<'a>(readings: impl IntoIterator<Item = &'a ReadingWithGap>) -> f64 {
     readings.into_iter().map(|it| it.0.as_secs_f64()).sum()
 }
 
-/// Whether each stretch of this `length` after `start` has about the same readings, at the same pace.
-pub fn are_stretches_alike(series: &TimeSeries, start: Duration, length: Duration) -> bool {
+/// Returns the relative standard deviation of the means of the stretches of this `length` after `start`.
+/// It is `None` if they are too few, have too few readings, or differ in their pace.
+pub fn scatter_of_stretches(series: &TimeSeries, start: Duration, length: Duration) -> Option<f64> {
     let last = series.last().map_or(Duration::ZERO, |it| it.0);
     let (mut means, mut paces) = (RunningMoments::default(), RunningMoments::default());
     let ends = (1..).map(|count| start + length * count);
     for end in ends.take_while(|end| *end <= last) {
         let readings = readings_between(series, end - length, end);
         if readings.len() < MIN_READINGS_PER_STRETCH {
-            return false;
+            return None;
         }
         let weighted = readings.iter().map(|(gap, it)| gap.as_secs_f64() * it);
         means.push(weighted.sum::<f64>() / seconds(&readings));
         paces.push(readings.len() as f64 / seconds(&readings));
     }
     let scatter = |it: RunningMoments| it.variance().sqrt() / it.mean;
-    means.count >= MIN_STRETCHES
-        && scatter(means) <= MAX_SCATTER_OF_MEANS
-        && scatter(paces) <= MAX_SCATTER_OF_PACE
+    (means.count >= MIN_STRETCHES && scatter(paces) <= MAX_SCATTER_OF_PACE).then(|| scatter(means))
 }
 
 /// Whether the launch stalled after `start`, and a window of this `length` would miss most of that.

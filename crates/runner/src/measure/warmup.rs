@@ -91,8 +91,8 @@ impl WarmupPlan {
             let mut slowest = f64::INFINITY;
             for (side, result) in primed {
                 let estimate = result.calibration.unwrap_or_default();
-                warmup = warmup.max(estimate.warmup);
-                window = window.max(estimate.window);
+                let needed = estimate.for_precision(session.plan().precision_pct);
+                (warmup, window) = (warmup.max(needed.0), window.max(needed.1));
                 if let Some(speed) = printed_speed(&result) {
                     slowest = slowest.min(speed);
                     levels.add(side, speed);
@@ -177,12 +177,8 @@ impl WarmupPlan {
                     ..SideWarmupCheck::default()
                 };
                 let result = prime_once(session, active_sides, *side, deadline).await?;
-                needed = needed.max(
-                    result
-                        .and_then(|it| it.calibration)
-                        .unwrap_or_default()
-                        .warmup,
-                );
+                let estimate = result.and_then(|it| it.calibration).unwrap_or_default();
+                needed = needed.max(estimate.for_precision(session.plan().precision_pct).0);
             }
         }
         if needed <= warmup.mul_f64(MIN_WARMUP_GROWTH) {
@@ -307,6 +303,7 @@ mod tests {
                     warmup,
                     window,
                     settled: true,
+                    short: None,
                 }),
                 ..result_of(SETTLED)
             })
