@@ -27,6 +27,7 @@ const HELPERS: &str = "import ctypes\nROOT = os.path.dirname(os.path.dirname(__f
     class Marks:\n is_on = False\n def __del__(self, mark=mark): self.is_on and mark()\nown = Marks()";
 
 struct Outcome {
+    project: TestProject,
     ran: FinishedCommand,
     launches_of_b: usize,
     effects: usize,
@@ -34,7 +35,7 @@ struct Outcome {
 }
 
 /// Compares two sides, of which B also runs `more_of_b`.
-fn compare(keys: &str, more_of_b: &str) -> Outcome {
+fn compare(keys: &str, more_of_b: &str, options: &str) -> Outcome {
     let b = format!(
         "import slow\nopen(slow.ROOT + '/launches', 'a').write('x')\n{}{more_of_b}",
         speed("200")
@@ -51,10 +52,14 @@ fn compare(keys: &str, more_of_b: &str) -> Outcome {
     project.write("other.toml", format!("{keys}\n{recipe}"));
     project.write("effects", "");
     Outcome {
-        ran: run(&project, "compare main new --recipe ../other.toml"),
+        ran: run(
+            &project,
+            &format!("compare main new --recipe ../other.toml {options}"),
+        ),
         launches_of_b: project.read("launches").len(),
         effects: project.read("effects").len(),
         whole_exits: project.read("exits").len(),
+        project,
     }
 }
 
@@ -67,7 +72,7 @@ fn after_each_sides_trial_a_launch_ends_once_its_exit_handlers_have_run() {
         "import atexit; atexit.register(slow.mark)",
         "import threading; threading.Timer(0.05, slow.mark).start()",
     ] {
-        let outcome = compare("", more_of_b);
+        let outcome = compare("", more_of_b, "");
         outcome.ran.gives("delta_pct=+100.0").says(FORKED);
         assert_eq!(outcome.effects, outcome.launches_of_b, "{more_of_b}");
         // These are the plain launch and the two trials.
@@ -82,9 +87,11 @@ fn whatever_a_teardown_does_is_done_in_every_launch() {
         "cycle = slow.Marks(); cycle.is_on, cycle.me = True, cycle",
         "slow.registry[0] = open(slow.EFFECTS, 'a'); slow.registry[0].write('x')",
         "slow.own.is_on = True",
+        "import subprocess as s; cat = s.Popen('cat', stdin=-1, stdout=open(slow.EFFECTS, 'a'))\n\
+         cat.stdin.write(b'x')",
         "slow.c.append_at_end(slow.EFFECTS.encode())",
     ] {
-        let outcome = compare("", more_of_b);
+        let outcome = compare("", more_of_b, "");
         outcome.ran.gives("delta_pct=+100.0").says(FORKED);
         assert_eq!(outcome.effects, outcome.launches_of_b, "{more_of_b}");
     }
@@ -95,8 +102,25 @@ fn whatever_a_teardown_does_is_done_in_every_launch() {
 fn an_error_that_is_printed_in_the_teardown_is_never_missed() {
     let only_later = "import os\nclass Check:\n is_late = os.path.getsize(slow.ROOT + '/launches') > 2\n \
         def __del__(self): self.is_late and print('ERROR')\ncheck = Check(); check.me = check";
-    for more_of_b in ["slow.c.print_at_end(b'ERROR')", only_later] {
-        let outcome = compare("forbid = ['ERROR']", more_of_b);
+    let by_a_copy = "import os; out = open(os.dup(1), 'w')\n\
+        out.write('ERROR' * (os.path.getsize(slow.ROOT + '/launches') > 2))";
+    for more_of_b in ["slow.c.print_at_end(b'ERROR')", only_later, by_a_copy] {
+        let outcome = compare("forbid = ['ERROR']", more_of_b, "");
         outcome.ran.exits(1).says("what the recipe forbids");
     }
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn a_kept_parent_shortens_exits_again_once_no_side_needs_its_teardown() {
+    let project = compare("", "slow.own.is_on = True", "--keep-warm 1m").project;
+    project.commit(
+        "new",
+        &[("main.py", &format!("import slow\n{}", speed("200")))],
+    );
+    project.write("exits", "");
+    let ran = run(&project, "compare main new --recipe ../other.toml");
+    project.run("clean").exits(0);
+    ran.says("kept warm").gives("delta_pct=+100.0");
+    assert_eq!(project.read("exits"), "x", "the new side's trial");
 }

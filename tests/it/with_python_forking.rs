@@ -63,7 +63,8 @@ pub fn parents(project: &TestProject) -> Vec<String> {
 fn every_way_to_start_python_is_forked_and_runs_as_it_would() {
     let describe = "import sys\nwith open(os.path.dirname(slow.__file__) + '/../seen', 'a') as log:\n \
         print(sys.argv, sys.path, __name__, globals().get('__file__'), os.getcwd(), sys.flags, \
-        sys.stdout.line_buffering, sorted(globals()), os.listdir('/proc/self/fd'), \
+        sys.stdout.line_buffering, sys.stdout.seekable(), sys.stderr.seekable(), \
+        sorted(globals()), os.listdir('/proc/self/fd'), \
         sorted(it for it in os.environ.items() if it[0] not in ('SIDE_FORKING', '_') \
         and 'PROBE' not in it[0] + it[1].upper() and 'BENCH' not in it[0] and 'proc/' not in it[1]), file=log)";
     for command in [

@@ -118,6 +118,7 @@ class Parent:
                             self.is_confirmed = True
                         else:
                             keep_seconds = request["keep_seconds"]
+                            self.exit.begin_command()
                             self.greet()
                 except ConnectionError:
                     end_all_children()
@@ -247,6 +248,9 @@ def main(at_start: set[str]) -> None:
     """`at_start` names the modules that any Python here has loaded when its program begins."""
     settings = json.loads(sys.argv[1])
     del sys.path[0]
+    # Python has noted that its streams are pipes, as a launch's will be. Nobody reads these ones.
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    os.dup2(os.open(settings["folder"] + "/errors", os.O_WRONLY | os.O_CREAT, 0o600), 2)
     os.closerange(3, os.sysconf("SC_OPEN_MAX") if sys.version_info >= (3, 10) else 1024)
     parent = Parent(settings, at_start)
     # Freeing the parent's records would cost each launch time.

@@ -17,13 +17,12 @@ use serde::Deserialize;
 use serde_json::json;
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
-use std::fs::File;
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::symlink;
 use std::os::unix::net::UnixListener;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 /// The command that runs `parent.py`. It defines no name, since each launch inherits `__main__`.
@@ -52,6 +51,8 @@ impl ParentGreeting {
 /// The processes of a parent that this bench has started.
 struct OwnParentProcess {
     group: Pid,
+    /// Keeps the pipes open that the parent starts with.
+    _pipes: Child,
     /// Keeps the end of a launch from taking the parent for a leftover.
     _claim: Descendants,
     _cleanup_guards: Vec<CleanupRegistration>,
@@ -129,8 +130,8 @@ impl StartingParent {
             .env_clear()
             .current_dir(path)
             .stdin(OwnedFd::from(listener))
-            .stdout(Stdio::null())
-            .stderr(File::create(path.join("errors"))?);
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
         for variable in python.environment.iter().map(|it| by_link(it)) {
             let variable = variable.split_once('=');
             builder.envs(variable.filter(|it| !super::IGNORED_VARIABLES.contains(&it.0)));
@@ -138,7 +139,8 @@ impl StartingParent {
         // SAFETY: the closure makes one system call, and neither allocates nor locks.
         unsafe { builder.pre_exec(|| Ok(nix::unistd::setsid().map(drop)?)) };
         let mut claim = Descendants::adopt();
-        let group = Pid::from_raw(builder.spawn()?.id() as i32);
+        let child = builder.spawn()?;
+        let group = Pid::from_raw(child.id() as i32);
         claim.claim(group);
         // A module may size a pool of threads by the CPUs that it sees.
         pinning::move_process(group, &command.cpus);
@@ -149,6 +151,7 @@ impl StartingParent {
         let leftovers = leftovers.into_iter().filter(|_| keep_warm.is_none());
         parent.process = Some(OwnParentProcess {
             group,
+            _pipes: child,
             _claim: claim,
             _cleanup_guards: leftovers.map(cleanup::register).collect(),
         });

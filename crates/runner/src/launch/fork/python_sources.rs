@@ -9,8 +9,9 @@ macro_rules! modules {
 }
 
 /// The names and sources of the modules that make up a parent.
-pub(super) const PARENT_MODULES: [(&str, &str); 11] = modules![
+pub(super) const PARENT_MODULES: [(&str, &str); 12] = modules![
     "bytecode_cache",
+    "exit_trial",
     "forked_child",
     "hand_over",
     "import_graph",

@@ -1,0 +1,111 @@
+"""Observes what the teardown of one forked launch does, so that `quick_exit.py` can judge it.
+
+Part of this runs after Python has emptied the other modules, and so imports their functions by name.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import mmap
+import os
+import struct
+import sys
+import time
+from fcntl import F_GETFL, fcntl
+from gc import collect
+from os import fstat, write
+from stat import S_IFIFO, S_IFMT, S_IFSOCK
+from types import FrameType
+from typing import Any
+
+from hand_over import Side, read
+
+# Unlike `CDLL`, this holds on to Python's lock, which an extension's exit handler may rely on.
+LIBC = ctypes.PyDLL(None)
+STREAMS = (1, 2)
+TIMESPEC = struct.Struct("ll")
+PIPES_STAYED_OPEN = "<pipes stayed open>"
+
+
+def open_for_writing(*kinds: int) -> set[int]:
+    """Returns the descriptors of these `kinds` of file."""
+    numbers = set()
+    for number in map(int, os.listdir("/proc/self/fd")):
+        with contextlib.suppress(OSError):
+            kind = S_IFMT(fstat(number).st_mode)
+            if kind in kinds and fcntl(number, F_GETFL) & os.O_ACCMODE:
+                numbers.add(number)
+    return numbers
+
+
+class PipeCheck:
+    """Writes a line to `log` if Python's teardown closes no pipe or socket, and so flushes none.
+
+    It cannot go by those that are open, since a GPU's driver has some until the very end.
+    """
+
+    def __init__(self, log: int) -> None:
+        self.log = log
+        self.pipes = {it: fstat(it).st_ino for it in open_for_writing(S_IFIFO, S_IFSOCK)}
+        # Python clears the module `sys` after all others.
+        setattr(sys, "_pipe_check", self)
+
+    def __del__(self) -> None:
+        collect()
+        try:
+            if all(fstat(number).st_ino == inode for number, inode in self.pipes.items()):
+                write(self.log, b"\n" + PIPES_STAYED_OPEN.encode())
+        except OSError:
+            pass
+
+
+class ExitTrial:
+    """Catches what one launch prints in its teardown, and which files' code runs then."""
+
+    def __init__(self, folder: str) -> None:
+        self.paths = [f"{folder}/{it}" for it in ["teardown-code", "late-stdout", "late-stderr"]]
+        self.files = [os.open(it, os.O_CREAT | os.O_TRUNC | os.O_WRONLY) for it in self.paths]
+        self.shared_time = mmap.mmap(-1, TIMESPEC.size)
+
+    def time_the_destructors(self) -> None:
+        """Call this right after the fork. The handler gets the exit code 0, which names the clock."""
+        address = ctypes.addressof(ctypes.c_char.from_buffer(self.shared_time))
+        LIBC.on_exit(LIBC.clock_gettime, ctypes.c_void_p(address))
+
+    def destructors_began(self) -> float:
+        seconds, nanoseconds = TIMESPEC.unpack(self.shared_time)
+        return float(seconds + nanoseconds / 1e9)
+
+    def begin_in_child(self) -> None:
+        log = self.files[0]
+
+        def note_call(frame: FrameType, event: str, _: object) -> None:
+            if event == "call":
+                write(log, b"\n" + frame.f_code.co_filename.encode(errors="surrogateescape"))
+
+        for number in STREAMS:
+            os.dup2(self.files[number], number)
+        PipeCheck(log)
+        write(log, str(time.time()).encode())
+        sys.setprofile(note_call)
+
+    def finish(self, streams: dict[int, int], python: dict[str, Any]) -> float | None:
+        """Passes late output on to the launch's `streams`, and says when the teardown began.
+
+        It returns None if the teardown has had an effect that shows here, or was not reached.
+        """
+        log, *outputs = map(read, self.paths)
+        for file, path in zip(self.files, self.paths):
+            os.close(file)
+            os.unlink(path)
+        for number, output in zip(STREAMS, outputs):
+            with contextlib.suppress(OSError, KeyError):
+                with open(streams[number], "wb", closefd=False) as stream:
+                    stream.write(output)
+        began, *called = os.fsdecode(log).split("\n")
+        if PIPES_STAYED_OPEN not in called or any(outputs):
+            return None
+        side = Side(python["side"])
+        paths = (os.path.join(python["folder"], it) for it in set(called) if not it.startswith("<"))
+        return None if any(map(side.is_project_code, paths)) else float(began)
