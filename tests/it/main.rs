@@ -12,6 +12,7 @@ mod package_index;
 mod private_index;
 #[path = "../../scripts/simulation/mod.rs"]
 mod simulation;
+mod slow_imports;
 mod support;
 mod vast_mock;
 
@@ -82,6 +83,7 @@ mod with_nvcc_machine_code;
 mod with_pocl;
 mod with_profilers;
 mod with_python;
+mod with_python_forked_compiles;
 mod with_python_forked_exits;
 mod with_python_forking;
 mod with_python_hook;

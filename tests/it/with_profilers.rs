@@ -85,7 +85,7 @@ fn a_slower_python_function_leads_although_a_script_starts_python() {
 #[test]
 #[ignore = "needs py-spy"]
 fn forked_launches_are_sampled_without_their_parents_frames() {
-    use crate::with_python_forking::{FORKED, imports, run, slow_project};
+    use crate::slow_imports::{FORKED, imports, run, slow_project};
     let [a, b] = ["1", "6"].map(|it| format!("import slow\n{}", PYTHON.replace("FACTOR", it)));
     let project = slow_project("python3 main.py", "time.sleep(1.5)", &a, &b);
     let ran = run(&project, "compare main new --profile --json ../r.json").says(FORKED);

@@ -1,8 +1,8 @@
 //! Tests that a forked launch leaves out the teardown at its exit only if that has no effect.
 #![cfg(target_os = "linux")]
 
+use crate::slow_imports::*;
 use crate::support::*;
-use crate::with_python_forking::*;
 
 /// A library with a destructor. That writes to `counter`, which the watch does not see, since the file was
 /// opened before the fork. On request it also prints, or appends to another file.
@@ -25,6 +25,9 @@ const HELPERS: &str = "import ctypes\nROOT = os.path.dirname(os.path.dirname(__f
     ctypes.c_int.in_dll(c, 'counter').value = os.open(ROOT + '/exits', os.O_WRONLY | os.O_APPEND | os.O_CREAT)\n\
     def mark(open=open, path=EFFECTS):\n with open(path, 'a') as file: file.write('x')\n\
     class Marks:\n is_on = False\n def __del__(self, mark=mark): self.is_on and mark()\nown = Marks()";
+
+/// Whether this launch of B comes after its trial.
+const IS_LATE: &str = "len(open(slow.ROOT + '/launches').read()) > 2";
 
 struct Outcome {
     project: TestProject,
@@ -104,10 +107,38 @@ fn an_error_that_is_printed_in_the_teardown_is_never_missed() {
         def __del__(self): self.is_late and print('ERROR')\ncheck = Check(); check.me = check";
     let by_a_copy = "import os; out = open(os.dup(1), 'w')\n\
         out.write('ERROR' * (os.path.getsize(slow.ROOT + '/launches') > 2))";
-    for more_of_b in ["slow.c.print_at_end(b'ERROR')", only_later, by_a_copy] {
+    let by_a_library = format!("if {IS_LATE}: slow.c.print_at_end(b'ERROR')");
+    for more_of_b in [
+        "slow.c.print_at_end(b'ERROR')",
+        only_later,
+        by_a_copy,
+        &by_a_library,
+    ] {
         let outcome = compare("forbid = ['ERROR']", more_of_b, "");
         outcome.ran.exits(1).says("what the recipe forbids");
     }
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn a_line_that_is_printed_in_the_teardown_comes_in_every_launch() {
+    let ends = "import os; out = open(os.dup(1), 'w'); out.write('speed: 200 H/s')";
+    for more_of_b in ["slow.c.print_at_end(b'speed: 200 H/s')", ends] {
+        // B's own line says 200.0, so only the teardown's can match.
+        let keys = "require = ['speed: (100.0|200) H']";
+        let outcome = compare(keys, more_of_b, "");
+        outcome.ran.gives("delta_pct=+100.0").says(FORKED);
+    }
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn the_projects_finaliser_runs_although_the_trial_had_no_such_object() {
+    let more_of_b = format!(
+        "import os\nclass Check:\n def __del__(self, end=os._exit): end(3)\nif {IS_LATE}: check = Check()"
+    );
+    let outcome = compare("", &more_of_b, "");
+    outcome.ran.exits(1).says("exited with code 3");
 }
 
 #[test]

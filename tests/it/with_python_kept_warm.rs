@@ -1,8 +1,8 @@
 //! Tests `--keep-warm`, which leaves the preloaded Python alive for the next command.
 #![cfg(target_os = "linux")]
 
+use crate::slow_imports::*;
 use crate::support::*;
-use crate::with_python_forking::*;
 use std::os::unix::fs::PermissionsExt;
 
 const COMPARE: &str = "compare main new --keep-warm 1m";
@@ -87,4 +87,21 @@ fn an_edit_of_a_file_that_a_module_has_read_replaces_it() {
         run(&project, COMPARE).gives(value).says(FORKED);
     }
     project.run("clean").exits(0);
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn an_edit_of_a_module_that_keeps_its_size_and_date_replaces_it() {
+    let [a, b] = ["100", "200 * slow.FACTOR"].map(|it| format!("import slow\n{}", speed(it)));
+    let project = slow_project("python3 -B main.py", "FACTOR = 2", &a, &b);
+    run(&project, COMPARE).gives("b_value=400").says(FORKED);
+    let path = project.path("lib/slow.py");
+    let date = path.metadata().unwrap().modified().unwrap();
+    let edited = project.read("lib/slow.py").replace("= 2", "= 3");
+    std::fs::write(&path, edited).unwrap();
+    let file = std::fs::File::options().write(true).open(&path).unwrap();
+    file.set_modified(date).unwrap();
+    let ran = run(&project, COMPARE);
+    project.run("clean").exits(0);
+    ran.gives("b_value=600");
 }

@@ -408,7 +408,7 @@ fn a_preloaded_parent_never_holds_a_package_in_which_the_sides_differ() {
         .gives("a_value=100 b_value=100");
     warm("--with '' --with lib==2.0")
         .gives("a_value=100 b_value=200")
-        .says(crate::with_python_forking::FORKED);
+        .says(crate::slow_imports::FORKED);
     warm("--with lib==3.0 --with ''")
         .gives("a_value=300 b_value=100")
         .says("lib (3.0 in A, 1.0 in B)");

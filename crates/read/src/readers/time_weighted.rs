@@ -10,6 +10,17 @@ const MIN_GAP: Duration = Duration::from_millis(1);
 /// A reading as a pair: the time since the previous reading, and its value.
 pub type ReadingWithGap = (Duration, f64);
 
+/// Returns how long the `readings` took in all.
+pub fn seconds<'a>(readings: impl IntoIterator<Item = &'a ReadingWithGap>) -> f64 {
+    readings.into_iter().map(|it| it.0.as_secs_f64()).sum()
+}
+
+/// Returns the mean of the `readings`, each weighted by the time since the previous one.
+pub fn weighted_by_gaps(readings: &[ReadingWithGap]) -> f64 {
+    let weighted = readings.iter().map(|(gap, it)| gap.as_secs_f64() * it);
+    weighted.sum::<f64>() / seconds(readings)
+}
+
 /// Returns the mean over time of `readings`, which are in time order, or `None` if there are too
 /// few. Leading readings that are worse than the `median` are skipped as the program's warm-up.
 pub fn mean(readings: &[ReadingWithGap], median: f64, are_durations: bool) -> Option<f64> {
@@ -30,10 +41,7 @@ pub fn mean(readings: &[ReadingWithGap], median: f64, are_durations: bool) -> Op
         return Some(sum(|(_, value)| *value) / count);
     }
     if settled.iter().filter(|(gap, _)| *gap >= MIN_GAP).count() >= MIN_READINGS {
-        // Each rate is weighted by the time since the previous reading.
-        return Some(
-            sum(|(gap, value)| gap.as_secs_f64() * value) / sum(|(gap, _)| gap.as_secs_f64()),
-        );
+        return Some(weighted_by_gaps(settled));
     }
     // The output was buffered, so arrival times mean nothing. Such a program mostly prints once per
     // fixed amount of work, which makes the harmonic mean the right one.

@@ -1,7 +1,7 @@
 //! Judges from a calibration launch how long a measured window must be to stand for the whole launch.
 
 use super::series::TimeSeries;
-use super::time_weighted::ReadingWithGap;
+use super::time_weighted::{ReadingWithGap, seconds, weighted_by_gaps};
 use bench_core::stats::{RunningMoments, median};
 use std::time::Duration;
 
@@ -16,14 +16,9 @@ const MIN_SHARE_OF_STALLS: f64 = 0.05;
 
 /// Returns the readings from `start` to `end`, each with the time since the one before it.
 fn readings_between(series: &TimeSeries, start: Duration, end: Duration) -> Vec<ReadingWithGap> {
-    let pairs = series
-        .windows(2)
-        .filter(|it| (start..end).contains(&it[1].0));
+    let [first, last] = [start, end].map(|time| series.partition_point(|it| it.0 < time));
+    let pairs = series[first.saturating_sub(1)..last].windows(2);
     (pairs.map(|it| (it[1].0.saturating_sub(it[0].0), it[1].1))).collect()
-}
-
-fn seconds<'a>(readings: impl IntoIterator<Item = &'a ReadingWithGap>) -> f64 {
-    readings.into_iter().map(|it| it.0.as_secs_f64()).sum()
 }
 
 /// Returns the relative standard deviation of the means of the stretches of this `length` after `start`.
@@ -37,8 +32,7 @@ pub fn scatter_of_stretches(series: &TimeSeries, start: Duration, length: Durati
         if readings.len() < MIN_READINGS_PER_STRETCH {
             return None;
         }
-        let weighted = readings.iter().map(|(gap, it)| gap.as_secs_f64() * it);
-        means.push(weighted.sum::<f64>() / seconds(&readings));
+        means.push(weighted_by_gaps(&readings));
         paces.push(readings.len() as f64 / seconds(&readings));
     }
     let scatter = |it: RunningMoments| it.variance().sqrt() / it.mean;

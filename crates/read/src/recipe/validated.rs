@@ -136,6 +136,13 @@ pub struct OutputChecks {
     pub accept: Vec<Check>,
 }
 
+impl OutputChecks {
+    /// Whether a launch may pass only because some line was not printed.
+    pub fn can_object_to_a_line(&self) -> bool {
+        !(self.forbid.is_empty() && self.agree.is_empty() && self.warn_if_uneven.is_empty())
+    }
+}
+
 impl Recipe {
     pub fn runs_until_stopped(&self) -> bool {
         matches!(self.run.ends, EndCondition::Window)

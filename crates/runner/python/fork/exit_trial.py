@@ -1,4 +1,4 @@
-"""Observes what the teardown of one forked launch does, so that `quick_exit.py` can judge it.
+"""Observes the teardown of one forked launch, and judges how much of it the program needs.
 
 Part of this runs after Python has emptied the other modules, and so imports their functions by name.
 """
@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import math
 import mmap
 import os
 import struct
@@ -17,7 +18,7 @@ from gc import collect
 from os import fstat, write
 from stat import S_IFIFO, S_IFMT, S_IFSOCK
 from types import FrameType
-from typing import Any
+from typing import Any, Iterator
 
 from hand_over import Side, read
 
@@ -26,6 +27,8 @@ LIBC = ctypes.PyDLL(None)
 STREAMS = (1, 2)
 TIMESPEC = struct.Struct("ll")
 PIPES_STAYED_OPEN = "<pipes stayed open>"
+# How much of the teardown a program needs, from the least to the most.
+NOTHING, DESTRUCTORS, EVERYTHING = range(3)
 
 
 def open_for_writing(*kinds: int) -> set[int]:
@@ -37,6 +40,22 @@ def open_for_writing(*kinds: int) -> set[int]:
             if kind in kinds and fcntl(number, F_GETFL) & os.O_ACCMODE:
                 numbers.add(number)
     return numbers
+
+
+def files_with_finalisers() -> Iterator[str]:
+    """Yields the file of each `__del__` that is loaded, whether or not its class has an object now."""
+    classes: list[type] = [object]
+    seen = set()
+    while classes:
+        for it in type.__subclasses__(classes.pop()):
+            if id(it) not in seen:
+                seen.add(id(it))
+                classes.append(it)
+                if "__del__" in vars(it):
+                    code = getattr(vars(it)["__del__"], "__code__", None)
+                    module = sys.modules.get(str(vars(it).get("__module__")))
+                    yield getattr(code, "co_filename", "<native>")
+                    yield getattr(module, "__file__", None) or "<native>"
 
 
 class PipeCheck:
@@ -61,40 +80,42 @@ class PipeCheck:
 
 
 class ExitTrial:
-    """Catches what one launch prints in its teardown, and which files' code runs then."""
+    """Catches what one launch prints in its teardown, and which files' code may run then."""
 
     def __init__(self, folder: str) -> None:
         self.paths = [f"{folder}/{it}" for it in ["teardown-code", "late-stdout", "late-stderr"]]
         self.files = [os.open(it, os.O_CREAT | os.O_TRUNC | os.O_WRONLY) for it in self.paths]
         self.shared_time = mmap.mmap(-1, TIMESPEC.size)
+        self.has_succeeded = False
+        # When the teardown began, unless it has had an effect that shows here or was not reached.
+        self.began: float | None = None
 
     def time_the_destructors(self) -> None:
         """Call this right after the fork. The handler gets the exit code 0, which names the clock."""
         address = ctypes.addressof(ctypes.c_char.from_buffer(self.shared_time))
         LIBC.on_exit(LIBC.clock_gettime, ctypes.c_void_p(address))
 
-    def destructors_began(self) -> float:
-        seconds, nanoseconds = TIMESPEC.unpack(self.shared_time)
-        return float(seconds + nanoseconds / 1e9)
-
     def begin_in_child(self) -> None:
         log = self.files[0]
 
+        def note(path: str) -> None:
+            write(log, b"\n" + path.encode(errors="surrogateescape"))
+
         def note_call(frame: FrameType, event: str, _: object) -> None:
             if event == "call":
-                write(log, b"\n" + frame.f_code.co_filename.encode(errors="surrogateescape"))
+                note(frame.f_code.co_filename)
 
         for number in STREAMS:
             os.dup2(self.files[number], number)
         PipeCheck(log)
         write(log, str(time.time()).encode())
+        for path in set(files_with_finalisers()):
+            note(path)
         sys.setprofile(note_call)
 
-    def finish(self, streams: dict[int, int], python: dict[str, Any]) -> float | None:
-        """Passes late output on to the launch's `streams`, and says when the teardown began.
-
-        It returns None if the teardown has had an effect that shows here, or was not reached.
-        """
+    def finish(self, streams: dict[int, int], python: dict[str, Any], succeeded: bool) -> None:
+        """Call this once the child has ended. It passes late output on to the launch's `streams`."""
+        self.has_succeeded = succeeded
         log, *outputs = map(read, self.paths)
         for file, path in zip(self.files, self.paths):
             os.close(file)
@@ -103,9 +124,16 @@ class ExitTrial:
             with contextlib.suppress(OSError, KeyError):
                 with open(streams[number], "wb", closefd=False) as stream:
                     stream.write(output)
-        began, *called = os.fsdecode(log).split("\n")
-        if PIPES_STAYED_OPEN not in called or any(outputs):
-            return None
-        side = Side(python["side"])
-        paths = (os.path.join(python["folder"], it) for it in set(called) if not it.startswith("<"))
-        return None if any(map(side.is_project_code, paths)) else float(began)
+        began, *files = os.fsdecode(log).split("\n")
+        if PIPES_STAYED_OPEN in files and not any(outputs):
+            paths = (os.path.join(python["folder"], it) for it in set(files) if it[:1] != "<")
+            if not any(map(Side(python["side"]).is_project_code, paths)):
+                self.began = float(began)
+
+    def judge(self, writes: list[float]) -> int:
+        """`writes` are the latest times at which the launch opened a file for writing, or removed one."""
+        seconds, nanoseconds = TIMESPEC.unpack(self.shared_time)
+        began, destructors_began = self.began, seconds + nanoseconds / 1e9
+        if not began or any(began <= it < (destructors_began or math.inf) for it in writes):
+            return EVERYTHING
+        return DESTRUCTORS if any(it >= destructors_began for it in writes) else NOTHING

@@ -147,7 +147,7 @@ class Parent:
         self.modules.move_to(request["side"])
         ours, childs = socket.socketpair()
         report = os.open(self.folder + "/report", os.O_CREAT | os.O_TRUNC | os.O_APPEND | os.O_RDWR)
-        self.exit.prepare(request["program"], request["is_warm"], bool(request["seccomp"]))
+        self.exit.prepare(request)
         child = os.fork()
         if not child:
             ours.close()
@@ -194,8 +194,9 @@ class Parent:
         while listener in select.select([listener, self.bench], [], [])[0]:
             with listener.accept()[0] as stand_in:
                 data, files = receive_sized(stand_in)
-                if data and self.modules.are_of_the_program(marshal.loads(data)):
-                    refusal = self.modules.reason_to_refuse(marshal.loads(data))
+                python = marshal.loads(data) if data else {}
+                if python and self.modules.are_of_the_program(python):
+                    refusal = self.modules.reason_to_refuse(python)
                 if refusal:
                     close_all(files)
                     continue
@@ -203,8 +204,8 @@ class Parent:
                 listener.close()
                 stand_in.send(child.to_bytes(4, "big"))
                 _, status, usage = os.wait4(child, 0)
-                python = marshal.loads(data)
-                self.exit.note_end(dict(zip(python["files"], files)), python, status == 0)
+                if self.exit.trial:
+                    self.exit.trial.finish(dict(zip(python["files"], files)), python, status == 0)
                 close_all(files)
                 try:
                     stand_in.send((status + 1).to_bytes(4, "big"))
@@ -212,7 +213,8 @@ class Parent:
                     pass
                 seconds = usage.ru_utime + usage.ru_stime
                 return {"cpu_seconds": seconds, "peak_kib": usage.ru_maxrss}
-        self.exit.note_end({}, {}, succeeded=False)
+        if self.exit.trial:
+            self.exit.trial.finish({}, {}, succeeded=False)
         return {"refusal": refusal}
 
     def wait_in_child(self, parent: socket.socket, request: Any, report: int) -> dict[str, Any]:

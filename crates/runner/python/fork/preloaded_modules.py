@@ -18,9 +18,10 @@ OWN_MODULES = [it[:-3] for it in os.listdir(os.path.dirname(__file__)) if it.end
 
 
 def stamp(path: str) -> object:
+    """The time of the last change of status also shows an edit that has kept the size and the date."""
     try:
         found = os.stat(path)
-        return found.st_ino, found.st_size, found.st_mtime_ns
+        return found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
     except OSError:
         return None
 

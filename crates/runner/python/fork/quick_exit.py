@@ -5,21 +5,21 @@ object may do something as it goes, such as write a file or print an error. So a
 launch makes the whole exit, as a trial. Only if that has no effect do the side's launches end once
 their exit handlers have run. The destructors of the parent's C libraries come last, and are judged
 separately, since some only remove a file of their own.
+
+One launch cannot show what a later one would print. So nothing is left out if the recipe goes by
+the absence of a line, or if the project has a `__del__` anywhere.
 """
 
 from __future__ import annotations
 
 import atexit
-import math
 import sys
 from stat import S_IFREG
 from typing import Any, Callable
 
-from exit_trial import LIBC, ExitTrial, open_for_writing
+from exit_trial import EVERYTHING, LIBC, NOTHING, ExitTrial, open_for_writing
 
 HAS_ON_EXIT = hasattr(LIBC, "on_exit")
-# How much of the teardown a program needs, from the least to the most.
-NOTHING, DESTRUCTORS, EVERYTHING = range(3)
 
 
 class StderrThatActs:
@@ -54,38 +54,28 @@ class QuickExit:
         self.needed = NOTHING
         self.launch = ("", False)
         self.trial: ExitTrial | None = None
-        self.teardown_began: float | None = None
-        self.is_quick = self.needs_review = False
+        self.is_quick = False
         self.at_teardown: Callable[[], None] | None = None
         atexit.register(self.after_the_exit_handlers)
 
     def begin_command(self) -> None:
         self.needed = NOTHING
 
-    def prepare(self, program: str, is_warm: bool, is_watched: bool) -> None:
+    def prepare(self, request: dict[str, Any]) -> None:
         """Call this before forking. A launch with cold caches may do more as it exits, never less."""
-        self.launch, self.needs_review = (program, is_warm), False
-        shown = self.trials.get(self.launch, self.trials.get((program, False)))
-        self.needed = max(self.needed, shown or NOTHING)
+        self.launch = (request["program"], request["is_warm"])
+        shown = self.trials.get(self.launch, self.trials.get((request["program"], False)))
+        least = EVERYTHING if request["needs_every_line"] else shown or NOTHING
+        self.needed = max(self.needed, least)
         self.is_quick = shown is not None and self.needed < EVERYTHING
-        is_due = is_watched and shown is None and self.needed < EVERYTHING
+        is_due = request["seccomp"] and shown is None and self.needed < EVERYTHING
         self.trial = ExitTrial(self.folder) if is_due else None
 
-    def note_end(self, streams: dict[int, int], python: dict[str, Any], succeeded: bool) -> None:
-        """Call this in the parent once the child has ended."""
-        if self.trial:
-            self.teardown_began, self.needs_review = self.trial.finish(streams, python), succeeded
-
     def review(self, writes: list[float]) -> None:
-        """`writes` are the latest times at which the launch opened a file for writing, or removed one."""
-        if not self.trial or not self.needs_review:
-            return
-        began, destructors_began = self.teardown_began, self.trial.destructors_began()
-        if not began or any(began <= it < (destructors_began or math.inf) for it in writes):
-            shown = EVERYTHING
-        else:
-            shown = DESTRUCTORS if any(it >= destructors_began for it in writes) else NOTHING
-        self.trials[self.launch], self.needed = shown, max(self.needed, shown)
+        """Call this once the launch has ended, with what `ExitTrial.judge` needs."""
+        if self.trial and self.trial.has_succeeded:
+            shown = self.trials[self.launch] = self.trial.judge(writes)
+            self.needed = max(self.needed, shown)
 
     def run_in_child(self, program: Callable[[], None]) -> None:
         files_at_start, trial = open_for_writing(S_IFREG), self.trial

@@ -10,12 +10,12 @@ use anyhow::{Context, Result};
 use bench_core::model::ResourceUsage;
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 use std::fs::File;
 use std::io::Write;
 use std::os::unix::net::UnixStream;
-use std::path::Path;
+use std::path::PathBuf;
 use std::time::{Duration, UNIX_EPOCH};
 
 /// A launch that is overdue and uses no CPU for this long is taken to wait for a thread that only
@@ -45,6 +45,19 @@ impl ForkReport {
     }
 }
 
+/// What the parent must know about a launch before it forks.
+#[derive(Serialize)]
+pub struct ForkRequest {
+    /// The side's folder.
+    pub side: PathBuf,
+    /// Launches with the same `program` run the same code with the same settings.
+    pub program: String,
+    /// Whether an earlier launch has filled the side's caches.
+    pub is_warm: bool,
+    /// Whether a line that the program never got to print could change the verdict.
+    pub needs_every_line: bool,
+}
+
 /// A process that the parent has forked for the next launch.
 pub struct ForkedLaunch<'p> {
     parent: &'p PreloadedParent,
@@ -54,13 +67,9 @@ pub struct ForkedLaunch<'p> {
 }
 
 impl<'p> ForkedLaunch<'p> {
-    /// Has `parent` fork for a launch of the side in the folder `side`. `is_warm` means that an
-    /// earlier launch has filled the side's caches. Launches with the same `program` run the same code
-    /// with the same settings.
     pub fn begin(
         parent: &'p PreloadedParent,
-        (side, program): (&Path, &str),
-        is_warm: bool,
+        request: &ForkRequest,
         watch: Option<&Watch>,
         cpus: &[usize],
     ) -> Result<ForkedLaunch<'p>> {
@@ -68,10 +77,11 @@ impl<'p> ForkedLaunch<'p> {
         struct Forked {
             child: i32,
         }
-        let seccomp = watch.map(Watch::filter_to_install);
+        let mut message = serde_json::to_value(request)?;
+        message["kind"] = "launch".into();
+        message["seccomp"] = json!(watch.map(Watch::filter_to_install));
         let connection = parent.connection();
-        let request = json!({ "kind": "launch", "side": side, "program": program, "is_warm": is_warm, "seccomp": seccomp });
-        connection.send(request)?;
+        connection.send(message)?;
         let (Forked { child }, files) = connection.receive()?;
         if let Some(watch) = watch {
             let [calls, opener] = files.try_into().ok().context("it cannot be watched")?;

@@ -13,7 +13,7 @@ mod parent;
 mod python_sources;
 mod shared_bytecode;
 
-pub use forked_launch::{ForkReport, ForkedLaunch};
+pub use forked_launch::{ForkReport, ForkRequest, ForkedLaunch};
 pub use import_log::{ImportLog, LoggedPython};
 pub use kept_parents::{ParentKey, stop_kept_parents};
 pub use parent::{PreloadedParent, StartingParent};

@@ -8,7 +8,7 @@ use super::import_follower::ImportFollower;
 use super::output_store::OutputStore;
 use super::retry::{self, LaunchAttempt, RetryCause, RetryPolicy};
 use crate::bundle::build_site::BuildSiteLocks;
-use crate::launch::fork::ForkedLaunch;
+use crate::launch::fork::{ForkRequest, ForkedLaunch};
 use crate::launch::probe::PausePoint;
 use crate::launch::process::suspension;
 use crate::launch::{LaunchStart, machine};
@@ -224,7 +224,6 @@ impl ProcessLauncher<'_> {
     ) -> LaunchOutcome {
         let (request, watch) = (&launch.request, launch.watch.as_ref());
         let parent = self.forking.parent().expect("only then is a launch forked");
-        let side = self.forking.side_folder(request.side);
         let is_warm = !self.sides_without_picks.remove(&request.side) && !self.is_next_launch_cold;
         let Side {
             commit,
@@ -232,14 +231,14 @@ impl ProcessLauncher<'_> {
             build,
             ..
         } = &self.plan.sides[request.side];
-        let program = text::digest(format!("{commit} {label:?} {build:?} {}", launch.vars));
-        let forked = ForkedLaunch::begin(
-            parent,
-            (&side, &program),
+        let checks = &self.commands.bundle.workload.recipe.checks;
+        let fork_request = ForkRequest {
+            side: self.forking.side_folder(request.side),
+            program: text::digest(format!("{commit} {label:?} {build:?} {}", launch.vars)),
             is_warm,
-            watch,
-            &launch.command.cpus,
-        );
+            needs_every_line: checks.can_object_to_a_line(),
+        };
+        let forked = ForkedLaunch::begin(parent, &fork_request, watch, &launch.command.cpus);
         let forked = match forked {
             Ok(forked) => forked,
             Err(error) => {

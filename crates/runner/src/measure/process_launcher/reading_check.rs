@@ -1,7 +1,7 @@
 //! Checks that launches which start in a quicker way, by being forked or staged, give the readings of
 //! a plain one. They do not if the program times its own start-up.
 
-use bench_core::stats;
+use bench_core::stats::{self, RunningMoments};
 use bench_read::output::LaunchResult;
 use std::collections::HashMap;
 
@@ -68,12 +68,12 @@ pub struct ReadingCheck {
 impl ReadingCheck {
     /// Returns where the measured launches put a row, and how far from there a launch may lie.
     fn range_of(&self, name: &str, tolerance: f64) -> Option<(f64, f64)> {
-        let values = Vec::from_iter(self.measured.iter().filter_map(|it| it.0.get(name)));
-        let count = values.len() as f64;
-        let mean = values.iter().copied().sum::<f64>() / count;
-        let squares: f64 = values.iter().map(|it| (*it - mean).powi(2)).sum();
-        let deviation = (squares / (count - 1.0) * (1.0 + 1.0 / count)).sqrt();
-        (count > 0.0).then(|| (mean, tolerance.max(DEVIATIONS * deviation)))
+        let values = self.measured.iter().filter_map(|it| it.0.get(name));
+        let moments = RunningMoments::from_iter(values.copied());
+        (moments.count > 0).then(|| {
+            let deviation = (moments.variance() * (1.0 + 1.0 / moments.count as f64)).sqrt();
+            (moments.mean, tolerance.max(DEVIATIONS * deviation))
+        })
     }
 
     /// Whether a plain launch reads as the forked ones do. Readings within `tolerance` always agree.
