@@ -102,15 +102,18 @@ fn repeated_speeds(parts: &[(usize, &str)]) -> String {
 
 #[test]
 fn a_halving_step_does_not_prime_its_baseline_again() {
-    let history = LinearHistory::new(&repeated_speeds(&[(1, "100"), (15, "80")]));
-    let ran = history.search("bisect -v").says("outcome=found");
-    let first_launches = |side| {
-        let line = format!("revision {side}: a first launch");
-        ran.stderr.matches(&line).count()
-    };
-    // The ends and the survey watch every side.
-    assert_eq!(first_launches("A"), 2);
-    assert!(first_launches("B") > 3);
+    for before in [1, 15] {
+        let speeds = repeated_speeds(&[(before, "100"), (16 - before, "80")]);
+        let ran = LinearHistory::new(&speeds).search("bisect -v");
+        let ran = ran.says("outcome=found");
+        let first_launches = |side| {
+            let line = format!("revision {side}: a first launch");
+            ran.stderr.matches(&line).count()
+        };
+        // The ends and the survey watch every side.
+        assert_eq!(first_launches("A"), 2, "{speeds}");
+        assert!(first_launches("B") > 3);
+    }
 }
 
 #[test]

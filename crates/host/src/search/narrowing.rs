@@ -108,8 +108,8 @@ impl<L: SearchLab> Searcher<'_, L> {
     }
 
     /// Halves the range of `suspected` until it cannot be narrowed, or the change is too faint to
-    /// follow. Each middle commit is compared with the start of the remaining range, in shared
-    /// rounds.
+    /// follow. Each middle commit is compared with a baseline that is as fast as the start of the
+    /// remaining range, in shared rounds. The baseline stays while it is that, and so keeps its warm caches.
     async fn halve(
         &mut self,
         map: &mut ChangeMap,
@@ -121,10 +121,10 @@ impl<L: SearchLab> Searcher<'_, L> {
         let covers_whole_gap =
             |suspected: SuspectedChange| [suspected.from, suspected.to] == [gap.from, gap.to];
         let is_main_change = covers_whole_gap(suspected);
-        let mut other_changes = Vec::new();
+        let (mut other_changes, mut baseline) = (Vec::new(), suspected.from);
         while let Some(middle) = map.chain.next_to_try(suspected.from, suspected.to) {
             let Some((early, late)) = self
-                .split_change_at(map, suspected, middle, variance)
+                .split_change_at(map, suspected, [baseline, middle], variance)
                 .await?
             else {
                 continue;
@@ -156,6 +156,9 @@ impl<L: SearchLab> Searcher<'_, L> {
                         suspected: smaller,
                     },
                 );
+                if larger.from == middle {
+                    baseline = middle;
+                }
                 suspected = larger;
             } else {
                 (suspected.from, suspected.to) = (larger.from, larger.to);
@@ -185,13 +188,13 @@ impl<L: SearchLab> Searcher<'_, L> {
         })
     }
 
-    /// Measures the commit at `middle`, and returns the parts of the change before and after it.
-    /// Returns `None` if that commit is broken.
+    /// Measures the commit at `middle` against the one at `baseline`, and returns the parts of the
+    /// change before and after it. Returns `None` if that commit is broken.
     async fn split_change_at(
         &mut self,
         map: &mut ChangeMap,
         suspected: SuspectedChange,
-        middle: usize,
+        [baseline, middle]: [usize; 2],
         variance: f64,
     ) -> Result<Option<(SuspectedChange, SuspectedChange)>, SearchStopReason> {
         let (from, to, change) = (suspected.from, suspected.to, suspected.change);
@@ -203,7 +206,7 @@ impl<L: SearchLab> Searcher<'_, L> {
             (to - from).next_power_of_two().ilog2(),
             map.chain.commits[middle].short()
         );
-        let pair = BTreeSet::from([from, middle]);
+        let pair = BTreeSet::from([baseline, middle]);
         let question = SearchQuestion::WhichHalf { change, variance };
         let Some(half) = self
             .measure(&mut map.chain, &pair, question, HALVING_TIME_SHARE)
@@ -211,7 +214,7 @@ impl<L: SearchLab> Searcher<'_, L> {
         else {
             return Ok(None);
         };
-        let delta = half.delta(&map.chain, from, middle);
+        let delta = half.delta(&map.chain, baseline, middle);
         let Some(delta) = delta.filter(|_| half.measurements.completion == RunCompletion::Finished)
         else {
             return Err(SearchStopReason::Interrupted);
