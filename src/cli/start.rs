@@ -50,6 +50,7 @@ pub fn main() -> u8 {
     let code = runtime
         .block_on(dispatch(cli.command))
         .unwrap_or_else(|error| exit::log(&error));
+    bench_runner::launch::gpu::driver_holder::release();
     // Do not wait for blocking tasks: an interrupted git fetch may still be running in one.
     runtime.shutdown_background();
     exit::with_lost_output(code)

@@ -160,3 +160,22 @@ fn init_writes_the_gpu_that_the_program_uses_if_there_is_one() {
         );
     }
 }
+
+#[test]
+fn one_process_checks_the_gpu_and_holds_its_driver_for_a_whole_bisection() {
+    let program = |steps: &str| {
+        format!(
+            "cuda init {steps}; read id <\"${{LOG%log}}started\"; kill -0 \"$id\" && echo \"$id\" >>\"$LOG\""
+        )
+    };
+    let recipe = format!("gpu = 'cuda'\n{BY_KERNEL}");
+    let project = cuda_project(&recipe, &program("k:2000:50"), &program("k:1000:50"));
+    for number in 0..3 {
+        project.commit("new", &[("notes", &number.to_string())]);
+    }
+    let lib = install_driver(&project, 1);
+    (project.run_with_env("bisect main new", &[("LD_LIBRARY_PATH", &lib)])).says("outcome=found");
+    let (log, holder) = (project.read("log"), project.read("started"));
+    assert!(log.lines().all(|it| it == holder), "{log}");
+    assert!(!is_alive(&holder));
+}

@@ -2,9 +2,10 @@
 //! loader. A missing driver then gives one clear error, and a software device is not measured by
 //! mistake.
 
+use super::driver_holder::DriverHolder;
 use crate::console;
 use anyhow::{Context, Result, bail, ensure};
-use bench_core::{exit, text};
+use bench_core::exit;
 use bench_read::recipe::GpuApi;
 use libloading::Library;
 use std::ffi::{CStr, c_char, c_void};
@@ -14,37 +15,15 @@ type Handle = *mut c_void;
 /// The most platforms or devices that a loader is asked to list.
 const MAX_HANDLES: usize = 32;
 /// Starts each line on which the child names a CUDA device.
-const UUID_MARK: &str = "uuid ";
+pub(super) const UUID_MARK: &str = "uuid ";
 /// The line with which the child says that it now only holds the driver.
 pub(super) const HOLDING_MARK: &str = "holding";
 
 /// Fails unless `api` can see a GPU with these `variables`. For CUDA it returns the UUIDs of the
 /// devices, in CUDA's order. The check runs in a child process, so that the driver is never loaded
 /// into bench.
-pub async fn require(api: GpuApi, variables: &[(&str, String)]) -> Result<Vec<String>> {
-    let mut child = tokio::process::Command::new(std::env::current_exe()?);
-    let output = child
-        .args(["check-gpu", &api.to_string()])
-        .envs(variables.iter().cloned())
-        .kill_on_drop(true)
-        .output()
-        .await
-        .context("cannot check for a GPU")?;
-    let cause = text::decode(&output.stderr).trim().to_owned();
-    let docker_advice = match api {
-        GpuApi::Metal => "",
-        _ => "In Docker, pass --gpus all and install the NVIDIA Container Toolkit. ",
-    };
-    ensure!(
-        output.status.success(),
-        NoGpuError {
-            cause,
-            docker_advice
-        }
-    );
-    let printed = text::decode(&output.stdout);
-    let uuids = printed.lines().filter_map(|it| it.strip_prefix(UUID_MARK));
-    Ok(uuids.map(String::from).collect())
+pub async fn require(api: GpuApi, variables: &[(&'static str, String)]) -> Result<Vec<String>> {
+    DriverHolder::start(api, variables)?.devices().await
 }
 
 /// The error when the check before a run finds no usable GPU.
@@ -54,6 +33,18 @@ pub struct NoGpuError {
     cause: String,
     /// Advice for Docker users. It is empty where it does not apply.
     docker_advice: &'static str,
+}
+
+impl NoGpuError {
+    pub(super) fn new(api: GpuApi, cause: &str) -> NoGpuError {
+        NoGpuError {
+            cause: cause.to_owned(),
+            docker_advice: match api {
+                GpuApi::Metal => "",
+                _ => "In Docker, pass --gpus all and install the NVIDIA Container Toolkit. ",
+            },
+        }
+    }
 }
 
 /// Implements `bench check-gpu`, and returns its exit code. If there is no GPU, it prints the bare

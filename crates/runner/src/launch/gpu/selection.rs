@@ -1,6 +1,7 @@
 //! Finds out which GPUs a run's programs will use, so that only those are read and marked as in use.
 
 use super::check;
+use super::driver_holder::{self, DriverHolder};
 use super::telemetry::GpuTelemetry;
 use crate::bundle::Bundle;
 use anyhow::Result;
@@ -56,7 +57,11 @@ pub async fn check_and_open(bundle: &Bundle, spec: &RunSpec) -> Result<Option<Gp
     let variables = cuda_variables(bundle, spec)?;
     let mut uuids = Vec::new();
     if !spec.skip_gpu_check {
-        uuids = check::require(api, &variables).await?;
+        let mut holder = DriverHolder::start(api, &variables)?;
+        uuids = holder.devices().await?;
+        if driver_holder::suits(api, &bundle.workload.recipe, spec) {
+            holder.keep();
+        }
     }
     Ok(open_sensors(api, bundle, spec, uuids).await)
 }

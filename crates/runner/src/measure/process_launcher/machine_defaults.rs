@@ -4,7 +4,8 @@
 //! it slows a side.
 
 use crate::bundle::Bundle;
-use crate::launch::gpu::driver_holder::DriverHolder;
+use crate::interrupt::Interrupt;
+use crate::launch::gpu::driver_holder::{self, DriverHolder};
 use crate::launch::gpu::telemetry::GpuTelemetry;
 use crate::launch::gpu::{self, GpuInUseMarker};
 use crate::launch::machine;
@@ -15,6 +16,7 @@ use bench_read::output::LaunchResult;
 use bench_read::recipe::GpuApi;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 /// A program that keeps more CPUs than this busy is not pinned.
 const MAX_BUSY_CPUS: f64 = 1.5;
@@ -22,6 +24,7 @@ const MAX_BUSY_CPUS: f64 = 1.5;
 const BUSY_CPUS_SLACK: f64 = 0.15;
 /// A pinned launch may read this much worse than its side's first launch, on the log scale.
 const MAX_LOSS_BY_PINNING: f64 = 0.05;
+const DRIVER_START_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Whether pinning has slowed the program, so that the later steps of a search need not try it.
 static HAS_PINNING_SLOWED: AtomicBool = AtomicBool::new(false);
@@ -60,14 +63,11 @@ impl MachineDefaults {
         }
     }
 
-    /// Keeps the driver started from now on, if a priming launch has used it. That would shorten what
-    /// wall time measures, and the fixed schedule's launches must stay as they are.
+    /// Keeps the driver started from now on, if a priming launch has used it.
     pub fn hold_the_driver(&mut self, bundle: &Bundle, plan: &Plan) {
-        let is_due = self.driver_holder.is_none()
-            && !self.are_chosen
-            && !plan.spec.schedule.is_fixed()
-            && !bundle.workload.recipe.measures_wall_time();
+        let is_due = self.driver_holder.is_none() && !self.are_chosen;
         if let Some(api) = self.gpu_api.filter(|_| is_due)
+            && driver_holder::suits(api, &bundle.workload.recipe, &plan.spec)
             && let Ok(variables) = gpu::selection::cuda_variables(bundle, &plan.spec)
         {
             self.driver_holder = DriverHolder::start(api, &variables).ok();
@@ -107,6 +107,7 @@ impl MachineDefaults {
         (bundle, plan): (&Bundle, &Plan),
         mut machine: Machine,
         telemetry: &mut Option<GpuTelemetry>,
+        interrupt: &Interrupt,
     ) -> Option<Machine> {
         let run = &bundle.workload.recipe.run;
         let api = run.gpu.or(self.gpu_api).filter(|_| !self.are_chosen)?;
@@ -119,8 +120,12 @@ impl MachineDefaults {
                 (machine.gpus, machine.driver) = (telemetry.models(), telemetry.driver_version());
             }
         }
-        if let Some(holder) = &mut self.driver_holder {
-            holder.wait_until_idle().await;
+        // A child that is still starting the driver would disturb a measurement.
+        if let Some(mut holder) = self.driver_holder.take() {
+            let devices = interrupt.run_or_cancel(holder.devices());
+            if let Ok(Ok(_)) = tokio::time::timeout(DRIVER_START_TIMEOUT, devices).await {
+                holder.keep();
+            }
         }
         let wanted = run.pinning.cpus_per_gpu * machine.gpus.len().max(1);
         let available = wanted.min(pinning::allowed_cpus().len().saturating_sub(1));

@@ -372,7 +372,7 @@ impl Launcher for ProcessLauncher<'_> {
         );
         let machine = self
             .machine_defaults
-            .choose(run, machine.clone(), telemetry)
+            .choose(run, machine.clone(), telemetry, self.interrupt)
             .await?;
         self.executor.uses_a_gpu = true;
         self.pin_as(&machine);
