@@ -26,10 +26,11 @@ fn the_next_command_skips_the_imports_until_a_package_or_the_environment_changes
     assert_eq!(imports_of(COMPARE), 2);
     project.write("lib/installed.py", "");
     assert_eq!(imports_of(COMPARE), 2);
-    assert_eq!(
-        imports_of("compare main new --keep-warm 1m --env OMP_NUM_THREADS=1"),
-        2
-    );
+    run(&project, &format!("{COMPARE} --env OMP_NUM_THREADS=1"))
+        .gives("verdict=faster")
+        .says("the variable OMP_NUM_THREADS has changed")
+        .says(FORKED);
+    assert_eq!((imports(&project), parents(&project).len()), (2, 1));
 
     let entries = std::fs::read_dir(project.path("tmp")).unwrap().flatten();
     let folders = Vec::from_iter(entries.filter(|it| it.path().join("side").exists()));

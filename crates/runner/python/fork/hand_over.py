@@ -129,6 +129,15 @@ def inheritable_files() -> list[int]:
     return numbers
 
 
+def show_to_the_watch(paths: list[bytes]) -> None:
+    """Opens the files that the parent has read for this launch, so that bench sees them being used."""
+    for path in paths:
+        try:
+            os.close(os.open(path, os.O_RDONLY | os.O_NONBLOCK))
+        except OSError:
+            pass
+
+
 def hand_over(python: dict[str, Any], address: str) -> None:
     """Has the parent run this Python's command, and exits as that does. Returns if it declines."""
     socket, signal = __import__("_socket"), __import__("_signal")
@@ -154,6 +163,9 @@ def hand_over(python: dict[str, Any], address: str) -> None:
     for name in PASSED_ON_SIGNALS:
         signal.signal(getattr(signal, name), lambda number, _: os.kill(child, number))
     try:
+        size_of_list = receive_number()
+        if size_of_list:
+            show_to_the_watch(connection.recv(size_of_list, socket.MSG_WAITALL).split(b"\0"))
         # The parent adds one, so that its death does not look like success.
         status = receive_number() - 1
         if status >= 0 and os.WIFEXITED(status):

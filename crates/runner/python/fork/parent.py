@@ -161,7 +161,8 @@ class Parent:
             listener.bind(address)
             listener.listen()
             opener = self.announce(child, receive_sized(ours)[1])
-            outcome = self.run_launch(child, ours, listener)
+            files_read = self.modules.files_read if request["seccomp"] else b""
+            outcome = self.run_launch(child, ours, listener, files_read)
         has_ended_as_usual = self.requests.readline()
         if has_ended_as_usual:
             self.exit.review(json.loads(has_ended_as_usual)["writes"])
@@ -188,7 +189,7 @@ class Parent:
         return opener
 
     def run_launch(
-        self, child: int, to_child: socket.socket, listener: socket.socket
+        self, child: int, to_child: socket.socket, listener: socket.socket, files_read: bytes
     ) -> dict[str, Any]:
         refusal = "starts another Python program, or none"
         while listener in select.select([listener, self.bench], [], [])[0]:
@@ -203,6 +204,7 @@ class Parent:
                 send_sized(to_child, data, files)
                 listener.close()
                 stand_in.send(child.to_bytes(4, "big"))
+                send_sized(stand_in, files_read, [])
                 _, status, usage = os.wait4(child, 0)
                 if self.exit.trial:
                     self.exit.trial.finish(dict(zip(python["files"], files)), python, status == 0)

@@ -12,7 +12,7 @@ from bytecode_cache import share_bytecode
 from hand_over import Side, process_settings, read
 from import_graph import ImportGraph
 from preload import ImportLog, Preloader, mapped_files
-from side_check import SideCheck, namespace_of, read_findings, show_to_the_watch
+from side_check import SideCheck, namespace_of, read_findings
 
 OWN_MODULES = [it[:-3] for it in os.listdir(os.path.dirname(__file__)) if it.endswith(".py")]
 
@@ -59,12 +59,17 @@ class PreloadedModules:
         self.seconds = preloader.seconds + bytecode.saved_seconds
         self.forget(side)
         os.chdir("/")
-        self.libraries = [it for it in mapped_files() if not side.holds(it) and ".so" in it]
+        libraries = [it for it in mapped_files() if not side.holds(it) and ".so" in it]
         files = (namespace_of(it).get("__file__") for it in list(sys.modules))
         paths = {it for it in [*files, *self.learnt_from["sys"]["path"]] if isinstance(it, str)}
         paths.update(it for it in self.graph.other_files if is_or_may_become_a_file(it))
         paths = {it for it in paths if not side.holds(it) and not it.startswith(self.folder)}
-        self.stamps = {it: stamp(it) for it in [*paths, *self.libraries, self.interpreter]}
+        self.stamps = {it: stamp(it) for it in [*paths, *libraries, self.interpreter]}
+        files = (namespace_of(it).get("__file__") for it in self.graph.changes_before)
+        # The files that a plain launch would have read for itself, separated by zero bytes.
+        self.files_read = b"\0".join(
+            os.fsencode(it) for it in [*files, *libraries] if isinstance(it, str)
+        )
 
     def forget(self, side: Side) -> None:
         """Drops the import hooks that this Python took from the side as it started."""
@@ -140,8 +145,6 @@ class PreloadedModules:
 
     def start_checking(self, side: str, report: int) -> SideCheck:
         """Has a forked child report to a file how its use of the modules differs."""
-        for library in self.libraries:
-            show_to_the_watch(library)
         check = SideCheck(self.graph, Side(side), report, self.at_start)
         check.start()
         return check

@@ -87,7 +87,6 @@ class SideCheck:
                 package, _, attribute = name.rpartition(".")
                 setattr(sys.modules[package], attribute, self.hidden.pop(name))
             found[name] = amiss
-            show_to_the_watch(self.namespaces[name].get("__file__"))
         os.write(self.report, json.dumps(found).encode() + b"\n")
 
     def alterations(self, name: str) -> Iterator[tuple[str, str]]:
@@ -121,15 +120,6 @@ def namespace_of(name: str) -> dict[str, object]:
         return dict(object.__getattribute__(sys.modules.get(name), "__dict__"))
     except (AttributeError, TypeError):
         return {}
-
-
-def show_to_the_watch(path: object) -> None:
-    """Opens a file that the parent has read for this launch, so that bench sees it being used."""
-    try:
-        if isinstance(path, str):
-            os.close(os.open(path, os.O_RDONLY | os.O_NONBLOCK))
-    except OSError:
-        pass
 
 
 def read_findings(report: bytes, graph: ImportGraph) -> dict[str, list[object]]:

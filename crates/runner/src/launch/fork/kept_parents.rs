@@ -4,9 +4,13 @@
 
 use super::connection::ParentConnection;
 use bench_core::{folders, text};
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
+
+/// The file in a parent's folder that holds its key's `variables`.
+const VARIABLES_FILE: &str = "variables";
 
 /// What a parent was started for. It serves only a run with the same key.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -15,6 +19,8 @@ pub struct ParentKey {
     project: String,
     /// The same for those with this recipe, environment and bench.
     whole: String,
+    /// A digest of each environment variable's value, by its name.
+    variables: BTreeMap<String, String>,
 }
 
 /// A parent's folder, which no other bench uses while this is held.
@@ -62,13 +68,15 @@ impl LockedParentFolder {
 
 impl ParentKey {
     pub fn new(repository: &str, recipe: &str) -> ParentKey {
-        let mut variables = Vec::from_iter(std::env::vars_os().filter(|(name, _)| {
-            let name = name.to_string_lossy();
+        let variables = std::env::vars_os().map(|(name, value)| {
+            let digest = text::digest(value.as_encoded_bytes());
+            (name.to_string_lossy().into_owned(), digest)
+        });
+        let variables = BTreeMap::from_iter(variables.filter(|(name, _)| {
             !name.starts_with("BENCH_")
                 && name != "PWD"
-                && !super::IGNORED_VARIABLES.contains(&&*name)
+                && !super::IGNORED_VARIABLES.contains(&&**name)
         }));
-        variables.sort();
         let project = format!("{}{:.6}", prefix_of_all(), text::digest(repository));
         let rest = format!(
             "{recipe:?} {variables:?} {:?}",
@@ -77,6 +85,7 @@ impl ParentKey {
         ParentKey {
             whole: format!("{project}{:.12}-", text::digest(rest)),
             project,
+            variables,
         }
     }
 
@@ -86,6 +95,8 @@ impl ParentKey {
             .canonicalize()?;
         let file = File::open(&path)?;
         file.lock()?;
+        let variables = serde_json::to_vec(&self.variables)?;
+        std::fs::write(path.join(VARIABLES_FILE), variables)?;
         Ok(LockedParentFolder { path, file })
     }
 
@@ -93,15 +104,24 @@ impl ParentKey {
     /// recipe or environment is out of date.
     pub(super) fn take_kept_folder(&self) -> Option<LockedParentFolder> {
         let kept = idle_folders(&self.whole).next();
-        let outdated = idle_folders(&self.project)
-            .filter(LockedParentFolder::stop)
-            .count();
-        if outdated > 0 && kept.is_none() {
-            tracing::info!(
-                "the recipe or an environment variable has changed, so the Python that was kept warm is replaced"
-            );
+        for outdated in idle_folders(&self.project) {
+            let variable = self.changed_variable(&outdated);
+            if outdated.stop() && kept.is_none() {
+                let what = variable.map_or("the recipe, or bench itself,".to_owned(), |it| {
+                    format!("the variable {}", text::printable(&it))
+                });
+                tracing::info!("{what} has changed, so the Python that was kept warm is replaced");
+            }
         }
         kept
+    }
+
+    fn changed_variable(&self, parent: &LockedParentFolder) -> Option<String> {
+        let json = std::fs::read(parent.path.join(VARIABLES_FILE)).ok()?;
+        let before: BTreeMap<String, String> = serde_json::from_slice(&json).ok()?;
+        let mut names = self.variables.keys().chain(before.keys());
+        let changed = names.find(|it| before.get(*it) != self.variables.get(*it));
+        changed.cloned()
     }
 }
 

@@ -19,7 +19,7 @@ use std::time::{Duration, Instant};
 /// does in between, so that every launch starts in the same conditions.
 const LAUNCH_GAP: Duration = Duration::from_millis(2);
 /// The least time from the end of one launch to the start of the next, for a program that uses a
-/// GPU.
+/// GPU. A forked launch needs none, since its Python takes about as long to start and hand over.
 const GPU_LAUNCH_GAP: Duration = Duration::from_millis(50);
 
 /// Runs launches one at a time and evenly spaced, and reads their output and the GPU's sensors.
@@ -77,7 +77,7 @@ impl<'a> LaunchExecutor<'a> {
             evaluator.collect_gpu_work();
         }
         interrupt
-            .sleep(self.rest_of_gap())
+            .sleep(self.rest_of_gap(launch))
             .await
             .map_err(|_| LaunchError::interrupted())?;
 
@@ -102,8 +102,8 @@ impl<'a> LaunchExecutor<'a> {
         Ok(LaunchResult { gpu, ..result })
     }
 
-    fn rest_of_gap(&self) -> Duration {
-        let gap = match self.uses_a_gpu {
+    fn rest_of_gap(&self, launch: &ResolvedLaunch) -> Duration {
+        let gap = match self.uses_a_gpu && !launch.is_forked {
             true => GPU_LAUNCH_GAP,
             false => LAUNCH_GAP,
         };

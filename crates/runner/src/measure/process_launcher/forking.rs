@@ -16,7 +16,7 @@ use crate::measure::LaunchRequest;
 use crate::packages;
 use crate::watch::{self, Watch};
 use bench_core::model::{CellId, Finding, LaunchError, LaunchPurpose, Plan, SideId};
-use bench_core::stats;
+use bench_core::{stats, text};
 use bench_read::output::LaunchResult;
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
@@ -372,9 +372,12 @@ impl<'a> Forking<'a> {
             ReadingsVerdict::Agree => self.memory.parent.as_mut()?.confirm(),
             ReadingsVerdict::NeedMoreRounds => {}
             ReadingsVerdict::NeedAPlainLaunch => self.wanted_plain = Some((cell, side)),
-            ReadingsVerdict::Differ => self.stop_for_good(format!(
-                "{side}'s readings were not those of a plain launch; does it time its imports?"
-            )),
+            ReadingsVerdict::Differ => {
+                let row = text::printable(check.furthest_row().unwrap_or("result"));
+                self.stop_for_good(format!(
+                    "{side}'s `{row}` was not that of a plain launch; does it time its imports?"
+                ));
+            }
         }
         self.wanted_plain.map(|it| it.1)
     }

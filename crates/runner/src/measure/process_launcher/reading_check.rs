@@ -89,6 +89,14 @@ impl ReadingCheck {
         })
     }
 
+    /// Returns the row in which the latest plain launch is furthest from the measured ones.
+    pub fn furthest_row(&self) -> Option<&str> {
+        let gaps = self.plain.last()?.0.iter().filter_map(|(name, value)| {
+            Some((name.as_str(), (value - self.range_of(name, 0.0)?.0).abs()))
+        });
+        Some(gaps.max_by(|a, b| a.1.total_cmp(&b.1))?.0)
+    }
+
     /// `is_final` means that no more rounds will come.
     pub fn verdict(&self, is_final: bool, tolerance: f64) -> ReadingsVerdict {
         if self.agrees(tolerance) {
