@@ -155,3 +155,16 @@ fn a_kept_parent_shortens_exits_again_once_no_side_needs_its_teardown() {
     ran.says("kept warm").gives("delta_pct=+100.0");
     assert_eq!(project.read("exits"), "x", "the new side's trial");
 }
+
+#[test]
+#[ignore = "needs Python"]
+fn a_bisection_tries_the_exit_only_of_the_commits_that_it_reports() {
+    let project = compare("", "", "").project;
+    for number in 0..15 {
+        project.commit("new", &[("notes", &number.to_string())]);
+    }
+    project.write("exits", "");
+    run(&project, "bisect main new").says("outcome=found");
+    // These are the plain launch, and the trials of the ends, the step and the commit after it.
+    assert_eq!(project.read("exits").len(), 5);
+}

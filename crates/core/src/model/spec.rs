@@ -159,6 +159,12 @@ impl RunSpec {
         Gate::new(self.fail_if_slower_pct, self.require_faster_pct)
     }
 
+    /// Whether this is a halving step of a bisection, which only steers. No reported figure comes from it.
+    pub fn is_a_halving_step(&self) -> bool {
+        (self.search_goal.as_ref())
+            .is_some_and(|it| it.question != super::SearchQuestion::ConsecutiveChanges)
+    }
+
     /// Returns the warm-up of a launch on the fixed schedule.
     pub fn fixed_warmup(&self) -> Duration {
         self.warmup.unwrap_or(FIXED_WARMUP)

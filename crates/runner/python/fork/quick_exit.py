@@ -65,6 +65,8 @@ class QuickExit:
         """Call this before forking. A launch with cold caches may do more as it exits, never less."""
         self.launch = (request["program"], request["is_warm"])
         shown = self.trials.get(self.launch, self.trials.get((request["program"], False)))
+        if shown is None and request["only_steers"]:
+            shown = NOTHING
         least = EVERYTHING if request["needs_every_line"] else shown or NOTHING
         self.needed = max(self.needed, least)
         self.is_quick = shown is not None and self.needed < EVERYTHING

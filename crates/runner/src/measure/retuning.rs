@@ -7,7 +7,7 @@ use super::launcher::{KeptFile, Launcher};
 use super::session::{MeasurementSession, RunInterrupted};
 use bench_core::model::{
     CellId, Check, Evidence, Finding, LaunchPurpose, Measurements, MetricId, MetricRange, Retuning,
-    Sample, SearchQuestion, SideId,
+    Sample, SideId,
 };
 use bench_core::stats::{
     ChangeOverTunings, IntervalMethod, Observation, RatioEstimate, RatioEstimator,
@@ -36,11 +36,8 @@ type PairChanges = BTreeMap<MetricId, ChangeOverTunings>;
 /// Returns whether a difference in `cell` would be measured again, if the sides keep picks. The
 /// cells of a sweep and the halving steps of a bisection only steer.
 pub fn applies_to(measurements: &Measurements, cell: CellId) -> bool {
-    let goal = &measurements.plan.spec.search_goal;
-    !measurements.plan.cells[cell].is_swept()
-        && goal
-            .as_ref()
-            .is_none_or(|it| it.question == SearchQuestion::ConsecutiveChanges)
+    let plan = &measurements.plan;
+    !plan.cells[cell].is_swept() && !plan.spec.is_a_halving_step()
 }
 
 /// Returns the metrics in which two sides clearly differ.

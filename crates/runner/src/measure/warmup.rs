@@ -6,7 +6,7 @@ use super::active_sides::ActiveSides;
 use super::launcher::Launcher;
 use super::level_check::LevelCheck;
 use super::session::{MeasurementSession, RunInterrupted, rounded_seconds};
-use bench_core::model::{MeasurementUpdate, Round, SearchQuestion, SideId};
+use bench_core::model::{MeasurementUpdate, Round, SideId};
 use bench_core::stats;
 use bench_read::output::LaunchResult;
 use bench_read::readers::WindowMode;
@@ -73,9 +73,8 @@ impl WarmupPlan {
         let (mut checks, mut levels) = (BTreeMap::new(), LevelCheck::default());
         let (mut warmup, mut window) = (spec.fixed_warmup(), spec.fixed_window());
         let deadline = session.launcher.now() + time_left;
-        // A halving step of a bisection only steers, and an earlier step has watched its baseline.
-        let goal = spec.search_goal.as_ref();
-        let is_halving = goal.is_some_and(|it| it.question != SearchQuestion::ConsecutiveChanges);
+        // An earlier step has watched the baseline of a halving step.
+        let is_halving = spec.is_a_halving_step();
         let mut sides = active_sides.sides();
         sides.retain(|it| !(is_halving && *it == SideId::A && active_sides.is_warm(session, *it)));
         let primed = loop {

@@ -56,6 +56,8 @@ pub struct ForkRequest {
     pub is_warm: bool,
     /// Whether a line that the program never got to print could change the verdict.
     pub needs_every_line: bool,
+    /// Whether other launches will confirm whatever this one shows.
+    pub only_steers: bool,
 }
 
 /// A process that the parent has forked for the next launch.

@@ -237,6 +237,7 @@ impl ProcessLauncher<'_> {
             program: text::digest(format!("{commit} {label:?} {build:?} {}", launch.vars)),
             is_warm,
             needs_every_line: checks.can_object_to_a_line(),
+            only_steers: self.plan.spec.is_a_halving_step(),
         };
         let forked = ForkedLaunch::begin(parent, &fork_request, watch, &launch.command.cpus);
         let forked = match forked {
