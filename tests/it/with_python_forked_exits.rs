@@ -73,6 +73,7 @@ fn after_each_sides_trial_a_launch_ends_once_its_exit_handlers_have_run() {
         "slow.mark()",
         "slow.mark(); raise SystemExit",
         "import atexit; atexit.register(slow.mark)",
+        "slow.mark(); exec(compile('class C:\\n def __del__(_): pass', 'c.pyx', 'exec'), vars(slow))",
         "import threading; threading.Timer(0.05, slow.mark).start()",
     ] {
         let outcome = compare("", more_of_b, "");
@@ -138,7 +139,8 @@ fn the_projects_finaliser_runs_although_the_trial_had_no_such_object() {
         "import os\nclass Check:\n def __del__(self, end=os._exit): end(3)\nif {IS_LATE}: check = Check()"
     );
     let outcome = compare("", &more_of_b, "");
-    outcome.ran.exits(1).says("exited with code 3");
+    let ran = outcome.ran.exits(1).says("exited with code 3");
+    ran.says("B's teardown may run code in main.py");
 }
 
 #[test]

@@ -14,6 +14,9 @@ pub const HALVING_TIME_SHARE: f64 = 0.25;
 /// is split, its smaller half holds a change of its own if that exceeds both this and half of the
 /// margin.
 const SIGNIFICANT_STD_ERRORS: f64 = 2.5;
+/// The baseline of the halving steps stays while the start of the remaining range is within this many
+/// margins of it. A looser limit lets the parts of a slope add up, until they pass for a step.
+const MAX_BASELINE_OFFSET_MARGINS: f64 = 0.2;
 /// The most middle commits that are measured again with a bisection's suspects, because the halves
 /// on both sides of them held a change.
 const MAX_EXTRA_MIDPOINTS: usize = 12;
@@ -147,6 +150,9 @@ impl<L: SearchLab> Searcher<'_, L> {
             } else {
                 (late, early)
             };
+            if larger.from == middle && early.change.abs() > MAX_BASELINE_OFFSET_MARGINS * margin {
+                baseline = middle;
+            }
             if smaller.change.abs() > (SIGNIFICANT_STD_ERRORS * smaller.std_error).max(margin / 2.0)
             {
                 other_changes.insert(
@@ -156,9 +162,6 @@ impl<L: SearchLab> Searcher<'_, L> {
                         suspected: smaller,
                     },
                 );
-                if larger.from == middle {
-                    baseline = middle;
-                }
                 suspected = larger;
             } else {
                 (suspected.from, suspected.to) = (larger.from, larger.to);

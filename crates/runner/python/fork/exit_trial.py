@@ -87,8 +87,9 @@ class ExitTrial:
         self.files = [os.open(it, os.O_CREAT | os.O_TRUNC | os.O_WRONLY) for it in self.paths]
         self.shared_time = mmap.mmap(-1, TIMESPEC.size)
         self.has_succeeded = False
-        # When the teardown began, unless it has had an effect that shows here or was not reached.
-        self.began: float | None = None
+        self.began = 0.0
+        # What the teardown has done that a launch must not skip, as far as that shows here.
+        self.effect = ""
 
     def time_the_destructors(self) -> None:
         """Call this right after the fork. The handler gets the exit code 0, which names the clock."""
@@ -125,15 +126,27 @@ class ExitTrial:
                 with open(streams[number], "wb", closefd=False) as stream:
                     stream.write(output)
         began, *files = os.fsdecode(log).split("\n")
-        if PIPES_STAYED_OPEN in files and not any(outputs):
-            paths = (os.path.join(python["folder"], it) for it in set(files) if it[:1] != "<")
-            if not any(map(Side(python["side"]).is_project_code, paths)):
-                self.began = float(began)
+        if not began:
+            self.effect = "may close a file that is open for writing"
+            return
+        self.began, side = float(began), Side(python["side"])
+        paths = (os.path.join(python["folder"], it) for it in sorted({*files}))
+        # Generated code, and a library's Cython code, name files that are not there.
+        own_code = next(filter(side.is_project_code, filter(os.path.isfile, paths)), None)
+        if any(outputs):
+            self.effect = "prints"
+        elif own_code:
+            self.effect = f"may run code in {os.path.basename(own_code)}"
+        elif PIPES_STAYED_OPEN not in files:
+            self.effect = "closes a pipe or a socket"
 
-    def judge(self, writes: list[float]) -> int:
-        """`writes` are the latest times at which the launch opened a file for writing, or removed one."""
+    def judge(self, writes: list[tuple[float, str]]) -> int:
+        """`writes` are the latest times at which the launch wrote or removed a file, with its name."""
         seconds, nanoseconds = TIMESPEC.unpack(self.shared_time)
-        began, destructors_began = self.began, seconds + nanoseconds / 1e9
-        if not began or any(began <= it < (destructors_began or math.inf) for it in writes):
+        destructors_began = seconds + nanoseconds / 1e9
+        for at, name in writes:
+            if not self.effect and self.began <= at < (destructors_began or math.inf):
+                self.effect = f"writes or removes {name}"
+        if self.effect:
             return EVERYTHING
-        return DESTRUCTORS if any(it >= destructors_began for it in writes) else NOTHING
+        return DESTRUCTORS if any(at >= destructors_began for at, _ in writes) else NOTHING

@@ -165,7 +165,7 @@ class Parent:
             outcome = self.run_launch(child, ours, listener, files_read)
         has_ended_as_usual = self.requests.readline()
         if has_ended_as_usual:
-            self.exit.review(json.loads(has_ended_as_usual)["writes"])
+            outcome["teardown"] = self.exit.review(json.loads(has_ended_as_usual)["writes"])
         seconds, peak = end_all_children()
         if opener:
             opener.join()

@@ -73,11 +73,13 @@ class QuickExit:
         is_due = request["seccomp"] and shown is None and self.needed < EVERYTHING
         self.trial = ExitTrial(self.folder) if is_due else None
 
-    def review(self, writes: list[float]) -> None:
-        """Call this once the launch has ended, with what `ExitTrial.judge` needs."""
-        if self.trial and self.trial.has_succeeded:
-            shown = self.trials[self.launch] = self.trial.judge(writes)
-            self.needed = max(self.needed, shown)
+    def review(self, writes: list[tuple[float, str]]) -> str:
+        """Judges a launch's trial, if it was one. Returns what its teardown does that is needed."""
+        if not self.trial or not self.trial.has_succeeded:
+            return ""
+        shown = self.trials[self.launch] = self.trial.judge(writes)
+        self.needed = max(self.needed, shown)
+        return self.trial.effect
 
     def run_in_child(self, program: Callable[[], None]) -> None:
         files_at_start, trial = open_for_writing(S_IFREG), self.trial

@@ -91,7 +91,7 @@ pub struct Watch(Arc<Mutex<WatchState>>);
 struct WatchState {
     rules: Box<dyn WatchRules>,
     footprint: Footprint,
-    latest_writes: VecDeque<SystemTime>,
+    latest_writes: VecDeque<(SystemTime, PathBuf)>,
 }
 
 /// Keeps the threads that serve a watched program alive. Drop it only once the program has ended.
@@ -159,8 +159,8 @@ impl Watch {
     }
 
     /// Returns the latest times at which a program opened a file for writing, removed one or made a
-    /// folder.
-    pub fn latest_writes(&self) -> VecDeque<SystemTime> {
+    /// folder, each with the path.
+    pub fn latest_writes(&self) -> VecDeque<(SystemTime, PathBuf)> {
         self.0.lock().expect("no rule panics").latest_writes.clone()
     }
 

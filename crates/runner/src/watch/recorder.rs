@@ -342,7 +342,7 @@ impl AccessRecorder {
         };
         if kind.may_write() {
             latest_writes.truncate(MAX_LATEST_WRITES);
-            latest_writes.push_front(SystemTime::now());
+            latest_writes.push_front((SystemTime::now(), path.to_owned()));
         }
         if let Some(unit) = &caller.unit {
             let positions = footprint.units.entry(unit.to_string()).or_default();

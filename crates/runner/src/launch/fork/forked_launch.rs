@@ -31,6 +31,8 @@ pub struct ForkReport {
     /// For a watched launch, the preloaded modules that this side would not have loaded as they are,
     /// each with what the side does. The most telling comes first.
     pub doubts: Vec<(String, String)>,
+    /// What the trial of this launch's exit has seen its teardown do, if anything.
+    pub teardown: String,
     cpu_seconds: f64,
     peak_kib: f64,
 }
@@ -120,8 +122,10 @@ impl<'p> ForkedLaunch<'p> {
         let _ = killpg(self.group, Signal::SIGKILL);
         let connection = self.parent.connection();
         let writes = self.watch.iter().flat_map(Watch::latest_writes);
-        let writes =
-            writes.filter_map(|it| Some(it.duration_since(UNIX_EPOCH).ok()?.as_secs_f64()));
+        let writes = writes.filter_map(|(time, path)| {
+            let name = path.file_name()?.to_string_lossy().into_owned();
+            Some((time.duration_since(UNIX_EPOCH).ok()?.as_secs_f64(), name))
+        });
         let sent = connection.send(json!({ "kind": "end", "writes": Vec::from_iter(writes) }));
         (outcome, sent.and_then(|()| Ok(connection.receive()?.0)))
     }

@@ -280,6 +280,10 @@ impl<'a> Forking<'a> {
                 .extend(report.doubts.into_iter().map(|it| it.0));
             return ForkReview::UndoAndRepeat;
         }
+        if !report.teardown.is_empty() {
+            let effect = text::printable(&report.teardown);
+            tracing::info!("launches make Python's whole exit, because {side}'s teardown {effect}");
+        }
         self.usual_time = self.usual_time.max(result.duration);
         if watch.is_some() {
             if self.plain_loaded_probe && result.gpu_api.is_none() && self.unchecked.contains(&side)
