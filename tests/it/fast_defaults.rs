@@ -101,11 +101,11 @@ fn a_plain_change_is_known_after_four_balanced_rounds() {
 }
 
 /// Adds a CUDA driver with this many `devices`, and returns its folder. It writes the id of the process
-/// that starts it to the file `started`.
+/// that starts it to the file `started`, and prints the start of a line that is not UTF-8.
 fn install_driver(project: &TestProject, devices: u32) -> String {
     let driver = format!(
         "#include <stdio.h>\n#include <unistd.h>\n\
-         int cuInit() {{ FILE *file = fopen({:?}, \"w\"); fprintf(file, \"%d\", getpid()); return fclose(file); }}\n\
+         int cuInit() {{ write(1, \"\\xff ready\", 7); FILE *file = fopen({:?}, \"w\"); fprintf(file, \"%d\", getpid()); return fclose(file); }}\n\
          int cuDeviceGetCount(int *n) {{ *n = {devices}; return 0; }}",
         project.path("started")
     );

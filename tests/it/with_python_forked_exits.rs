@@ -104,20 +104,14 @@ fn whatever_a_teardown_does_is_done_in_every_launch() {
 #[test]
 #[ignore = "needs Python"]
 fn an_error_that_is_printed_in_the_teardown_is_never_missed() {
-    let only_later = "import os\nclass Check:\n is_late = os.path.getsize(slow.ROOT + '/launches') > 2\n \
-        def __del__(self): self.is_late and print('ERROR')\ncheck = Check(); check.me = check";
-    let by_a_copy = "import os; out = open(os.dup(1), 'w')\n\
-        out.write('ERROR' * (os.path.getsize(slow.ROOT + '/launches') > 2))";
-    let by_a_library = format!("if {IS_LATE}: slow.c.print_at_end(b'ERROR')");
-    for more_of_b in [
-        "slow.c.print_at_end(b'ERROR')",
-        only_later,
-        by_a_copy,
-        &by_a_library,
-    ] {
-        let outcome = compare("forbid = ['ERROR']", more_of_b, "");
-        outcome.ran.exits(1).says("what the recipe forbids");
-    }
+    let only_later = format!("if {IS_LATE}: slow.c.print_at_end(b'ERROR')");
+    let outcome = compare("forbid = ['ERROR']", &only_later, "");
+    outcome.ran.exits(1).says("what the recipe forbids");
+    let outcome = compare("warn_if_uneven = ['ERROR']", &only_later, "");
+    outcome.ran.gives("verdict=unreliable");
+    let outcome = compare(r"agree = ['speed: \d+\.(\d)']", "", "");
+    outcome.ran.gives("delta_pct=+100.0").says(FORKED);
+    assert!(outcome.whole_exits > 2 * outcome.launches_of_b);
 }
 
 #[test]

@@ -111,8 +111,8 @@ impl<L: SearchLab> Searcher<'_, L> {
     }
 
     /// Halves the range of `suspected` until it cannot be narrowed, or the change is too faint to
-    /// follow. Each middle commit is compared with a baseline that is as fast as the start of the
-    /// remaining range, in shared rounds. The baseline stays while it is that, and so keeps its warm caches.
+    /// follow. Each middle commit is compared with a baseline, in shared rounds. The baseline moves
+    /// only once the start of the remaining range differs from it, since a new one has cold caches.
     async fn halve(
         &mut self,
         map: &mut ChangeMap,

@@ -21,6 +21,7 @@ from types import FrameType
 from typing import Any, Iterator
 
 from hand_over import Side, read
+from side_check import namespace_of
 
 # Unlike `CDLL`, this holds on to Python's lock, which an extension's exit handler may rely on.
 LIBC = ctypes.PyDLL(None)
@@ -53,9 +54,9 @@ def files_with_finalisers() -> Iterator[str]:
                 classes.append(it)
                 if "__del__" in vars(it):
                     code = getattr(vars(it)["__del__"], "__code__", None)
-                    module = sys.modules.get(str(vars(it).get("__module__")))
-                    yield getattr(code, "co_filename", "<native>")
-                    yield getattr(module, "__file__", None) or "<native>"
+                    module = namespace_of(str(vars(it).get("__module__")))
+                    yield getattr(code, "co_filename", "")
+                    yield str(module.get("__file__", ""))
 
 
 class PipeCheck:

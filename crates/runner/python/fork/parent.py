@@ -9,6 +9,7 @@ points at each launch's side in turn.
 from __future__ import annotations
 
 import array
+import contextlib
 import ctypes
 import json
 import marshal
@@ -204,15 +205,14 @@ class Parent:
                 send_sized(to_child, data, files)
                 listener.close()
                 stand_in.send(child.to_bytes(4, "big"))
-                send_sized(stand_in, files_read, [])
+                with contextlib.suppress(OSError):
+                    send_sized(stand_in, files_read, [])
                 _, status, usage = os.wait4(child, 0)
                 if self.exit.trial:
                     self.exit.trial.finish(dict(zip(python["files"], files)), python, status == 0)
                 close_all(files)
-                try:
+                with contextlib.suppress(OSError):
                     stand_in.send((status + 1).to_bytes(4, "big"))
-                except OSError:
-                    pass
                 seconds = usage.ru_utime + usage.ru_stime
                 return {"cpu_seconds": seconds, "peak_kib": usage.ru_maxrss}
         if self.exit.trial:

@@ -7,7 +7,7 @@ their exit handlers have run. The destructors of the parent's C libraries come l
 separately, since some only remove a file of their own.
 
 One launch cannot show what a later one would print. So nothing is left out if the recipe goes by
-the absence of a line, or if the project has a `__del__` anywhere.
+the absence of a line, or if the trial has loaded a class of the project with a `__del__`.
 """
 
 from __future__ import annotations
@@ -65,7 +65,7 @@ class QuickExit:
         """Call this before forking. A launch with cold caches may do more as it exits, never less."""
         self.launch = (request["program"], request["is_warm"])
         shown = self.trials.get(self.launch, self.trials.get((request["program"], False)))
-        if shown is None and request["only_steers"]:
+        if shown is None and request["only_steers"] and self.trials:
             shown = NOTHING
         least = EVERYTHING if request["needs_every_line"] else shown or NOTHING
         self.needed = max(self.needed, least)

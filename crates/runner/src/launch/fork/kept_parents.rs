@@ -19,7 +19,8 @@ pub struct ParentKey {
     project: String,
     /// The same for those with this recipe, environment and bench.
     whole: String,
-    /// A digest of each environment variable's value, by its name.
+    /// For each environment variable, a digest that is too short to give its value away. It only serves
+    /// to name one that has changed.
     variables: BTreeMap<String, String>,
 }
 
@@ -85,7 +86,9 @@ impl ParentKey {
         ParentKey {
             whole: format!("{project}{:.12}-", text::digest(rest)),
             project,
-            variables,
+            variables: (variables.into_iter())
+                .map(|(name, digest)| (name, format!("{digest:.2}")))
+                .collect(),
         }
     }
 
@@ -107,9 +110,10 @@ impl ParentKey {
         for outdated in idle_folders(&self.project) {
             let variable = self.changed_variable(&outdated);
             if outdated.stop() && kept.is_none() {
-                let what = variable.map_or("the recipe, or bench itself,".to_owned(), |it| {
-                    format!("the variable {}", text::printable(&it))
-                });
+                let what = variable.map_or(
+                    "the recipe, the environment or bench itself".to_owned(),
+                    |it| format!("the variable {}", text::printable(&it)),
+                );
                 tracing::info!("{what} has changed, so the Python that was kept warm is replaced");
             }
         }

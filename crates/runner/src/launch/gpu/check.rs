@@ -16,8 +16,8 @@ type Handle = *mut c_void;
 const MAX_HANDLES: usize = 32;
 /// Starts each line on which the child names a CUDA device.
 pub(super) const UUID_MARK: &str = "uuid ";
-/// The line with which the child says that it now only holds the driver.
-pub(super) const HOLDING_MARK: &str = "holding";
+/// Ends the line with which the child says that it now only holds the driver.
+pub(super) const HOLDING_MARK: &str = "bench holds the driver";
 
 /// Fails unless `api` can see a GPU with these `variables`. For CUDA it returns the UUIDs of the
 /// devices, in CUDA's order. The check runs in a child process, so that the driver is never loaded

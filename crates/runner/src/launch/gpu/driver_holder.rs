@@ -49,13 +49,17 @@ pub struct DriverHolder {
 
 impl DriverHolder {
     /// Returns the kept child if it has these `variables`. Otherwise it starts one, and does not wait for it.
-    pub fn start(api: GpuApi, variables: &[(&'static str, String)]) -> Result<DriverHolder> {
+    pub fn kept_or_new(api: GpuApi, variables: &[(&'static str, String)]) -> Result<DriverHolder> {
         if let Some(mut kept) = KEPT.with(|it| it.take())
             && (kept.api, &*kept.variables) == (api, variables)
             && matches!(kept.child.try_wait(), Ok(None))
         {
             return Ok(kept);
         }
+        DriverHolder::start(api, variables)
+    }
+
+    pub(super) fn start(api: GpuApi, variables: &[(&'static str, String)]) -> Result<DriverHolder> {
         let (mut claim, errors) = (Descendants::adopt(), tempfile::tempfile()?);
         let child = Command::new(std::env::current_exe()?)
             .args(["check-gpu", "--hold", &api.to_string()])
@@ -81,10 +85,13 @@ impl DriverHolder {
     /// of the devices, in CUDA's order.
     pub async fn devices(&mut self) -> Result<Vec<String>> {
         if let Some(output) = self.child.stdout.take() {
-            let mut lines = BufReader::new(tokio::process::ChildStdout::from_std(output)?).lines();
+            let output = tokio::process::ChildStdout::from_std(output)?;
+            let mut lines = BufReader::new(output).split(b'\n');
             let mut uuids = Vec::new();
-            while let Some(line) = lines.next_line().await? {
-                if line == HOLDING_MARK {
+            while let Some(line) = lines.next_segment().await? {
+                let line = text::decode(&line);
+                // The driver may have printed something without ending its line.
+                if line.ends_with(HOLDING_MARK) {
                     self.uuids = Some(uuids);
                     break;
                 }
@@ -109,6 +116,9 @@ impl DriverHolder {
 impl Drop for DriverHolder {
     fn drop(&mut self) {
         let _ = self.child.kill();
-        let _ = self.child.wait();
+        // A child that hangs in the driver's start may not die.
+        if self.uuids.is_some() {
+            let _ = self.child.wait();
+        }
     }
 }

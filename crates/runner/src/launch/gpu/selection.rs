@@ -57,7 +57,7 @@ pub async fn check_and_open(bundle: &Bundle, spec: &RunSpec) -> Result<Option<Gp
     let variables = cuda_variables(bundle, spec)?;
     let mut uuids = Vec::new();
     if !spec.skip_gpu_check {
-        let mut holder = DriverHolder::start(api, &variables)?;
+        let mut holder = DriverHolder::kept_or_new(api, &variables)?;
         uuids = holder.devices().await?;
         if driver_holder::suits(api, &bundle.workload.recipe, spec) {
             holder.keep();

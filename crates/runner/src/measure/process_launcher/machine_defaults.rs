@@ -70,7 +70,7 @@ impl MachineDefaults {
             && driver_holder::suits(api, &bundle.workload.recipe, &plan.spec)
             && let Ok(variables) = gpu::selection::cuda_variables(bundle, &plan.spec)
         {
-            self.driver_holder = DriverHolder::start(api, &variables).ok();
+            self.driver_holder = DriverHolder::kept_or_new(api, &variables).ok();
         }
     }
 
