@@ -254,6 +254,17 @@ fn too_little_time_is_undecided() {
 }
 
 #[test]
+fn a_search_that_ran_out_of_time_keeps_its_record_when_another_goes_on_from_it() {
+    let history = LinearHistory::new(&repeated_speeds(&[(2, "100"), (2, "120")]));
+    let first = history.search("bisect --max-time 0.001s");
+    let saved = first.stderr.rsplit_once("record saved: ").unwrap().1;
+    let read = || std::fs::read_to_string(saved.lines().next().unwrap()).unwrap();
+    let before = read();
+    history.search("bisect").says("outcome=found");
+    assert!(read() == before);
+}
+
+#[test]
 fn a_change_that_is_not_found_in_time_is_reported_as_undecided() {
     let speeds = [(1, 100.0), (14, 77.0), (9, 82.0)].map(|(count, it)| vec![Some(it); count]);
     let mut half_solved = 0;

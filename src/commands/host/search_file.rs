@@ -31,7 +31,7 @@ pub struct SearchProgressFile {
 impl SearchProgressFile {
     /// Chooses where to save `search`, and loads the unfinished search that has the same
     /// `resume_key`, unless `starts_afresh`. A resumed search overwrites the earlier one's file in
-    /// the data folder.
+    /// the data folder, unless that ran out of time. It may then hold findings that are measured anew.
     pub fn open(
         search: &Search,
         resume_key: &str,
@@ -59,8 +59,12 @@ impl SearchProgressFile {
             dependencies = BuildDependencies::default();
         }
         let (earlier_path, resumed_search) = earlier.unzip();
+        let has_run_out_of_time = resumed_search.as_ref().is_some_and(|earlier| {
+            let mut records = earlier.comparisons.iter().filter_map(|it| it.record());
+            earlier.is_finished || records.any(|it| it.measurements.ran_out_of_time())
+        });
         let path = earlier_path
-            .filter(|path| path.starts_with(&data_folder))
+            .filter(|path| path.starts_with(&data_folder) && !has_run_out_of_time)
             .unwrap_or_else(|| {
                 records::path_of(&data_folder, &search.started, &search.program, &search.id)
             });
