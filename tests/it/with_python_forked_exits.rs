@@ -164,3 +164,23 @@ fn a_bisection_tries_the_exit_only_of_the_commits_that_it_reports() {
     // These are the plain launch, and the trials of the ends, the step and the commit after it.
     assert_eq!(project.read("exits").len(), 5);
 }
+
+#[test]
+#[ignore = "needs Python"]
+fn a_parent_that_is_replaced_during_a_bisection_still_runs_the_finalisers() {
+    let project = compare("", "", "").project;
+    project.write("lib/helper.py", "");
+    for number in 0..9 {
+        let program = format!(
+            "import slow{}\nopen(slow.ROOT + '/launches', 'a').write('x')\n\
+             own = slow.Marks(); own.is_on = True\n{}# {number}",
+            if number == 4 { "" } else { ", helper" },
+            speed(if number < 7 { "100" } else { "200" })
+        );
+        project.commit("new", &[("main.py", &program)]);
+    }
+    project.write("launches", "");
+    let ran = run(&project, "bisect new~8 new");
+    ran.says("loaded afresh").says("outcome=found");
+    assert_eq!(project.read("effects"), project.read("launches"));
+}
