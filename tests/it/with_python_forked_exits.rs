@@ -105,8 +105,15 @@ fn whatever_a_teardown_does_is_done_in_every_launch() {
 #[ignore = "needs Python"]
 fn an_error_that_is_printed_in_the_teardown_is_never_missed() {
     let only_later = format!("if {IS_LATE}: slow.c.print_at_end(b'ERROR')");
-    let outcome = compare("forbid = ['ERROR']", &only_later, "");
-    outcome.ran.exits(1).says("what the recipe forbids");
+    let by_a_finaliser = "import os\nclass Check:\n is_late = os.path.getsize(slow.ROOT + '/launches') > 2\n \
+        def __del__(self): self.is_late and print('ERROR')\ncheck = Check(); check.me = check";
+    let by_a_copy = "import os; out = open(os.dup(1), 'w')\n\
+        out.write('ERROR' * (os.path.getsize(slow.ROOT + '/launches') > 2))";
+    let always = "slow.c.print_at_end(b'ERROR')";
+    for more_of_b in [always, &only_later, by_a_finaliser, by_a_copy] {
+        let outcome = compare("forbid = ['ERROR']", more_of_b, "");
+        outcome.ran.exits(1).says("what the recipe forbids");
+    }
     let outcome = compare("warn_if_uneven = ['ERROR']", &only_later, "");
     outcome.ran.gives("verdict=unreliable");
     let outcome = compare(r"agree = ['speed: \d+\.(\d)']", "", "");
