@@ -278,11 +278,18 @@ fn what_cannot_be_traced_or_staged_is_refused_before_any_build() {
 
 #[test]
 fn the_summary_weighs_fused_kernels_together_and_allows_for_a_loop_that_runs_for_a_set_time() {
+    // The turns vary from launch to launch, which shows such a loop whatever the host's clock reads.
     let [a, b] = [
-        "inverse:2000:100 iterate:1000:100 score:500:100 poi_3:9:100",
-        "inverse:1700:110 fused:1400:110 poi_4:9:110",
+        (
+            100,
+            "inverse:2000:$n iterate:1000:$n score:500:$n poi_3:9:$n",
+        ),
+        (110, "inverse:1700:$n fused:1400:$n poi_4:9:$n"),
     ]
-    .map(|it| format!("cuda init {it} {SPEED}"));
+    .map(|(turns, it)| {
+        let vary = "echo \"$PROBE_TRACES\" >>~/n; more=$(($(grep -c . ~/n) % 2))";
+        format!("{vary}; n=$(({turns} + more)); cuda init {it} {SPEED}")
+    });
     let ran = cuda_project(RECIPE, &a, &b).compare("--explain");
     assert_eq!(field_by_kernel(&ran, "verdict")["poi_3"], "same");
     ran.says(
