@@ -158,9 +158,11 @@ fn correctness_checks_cover_very_long_output_and_every_cell() {
         .exits(0);
 
     let long = "head -c 2000000 /dev/zero | tr '\\0' x; echo FAIL; echo speed: 1 H/s";
-    TestProject::with_two_programs("forbid = ['FAIL']", long, long)
-        .compare("--repeats 1")
-        .fails("cannot check");
+    for key in ["forbid", "agree", "warn_if_uneven"] {
+        TestProject::with_two_programs(&format!("{key} = ['(FAIL)']"), long, long)
+            .compare("--repeats 1")
+            .fails("cannot check");
+    }
 
     let keys = "verify = './prog check'\nvars.n = '1'\nenv.N = '{n}'";
     TestProject::with_two_programs(

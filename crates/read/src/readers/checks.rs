@@ -113,14 +113,15 @@ impl<'r> OutputChecker<'r> {
         Ok(())
     }
 
-    /// Handles a line that was too long to read. This is an error if the recipe has `forbid` or
-    /// `agree` patterns, because the line might have matched one.
+    /// Handles a line that was too long to read. This is an error if the recipe could have objected
+    /// to it.
     pub fn check_overlong_line(&self) -> Result<(), LaunchError> {
-        if self.rules.forbid.is_empty() && self.rules.agree.is_empty() {
+        if !self.rules.can_object_to_a_line() {
             return Ok(());
         }
         Err(LaunchError::failed(
-            "printed a line of over 1 MiB, which `forbid` and `agree` cannot check; break it up",
+            "printed a line of over 1 MiB, which `forbid`, `agree` and `warn_if_uneven` cannot check; \
+             break it up",
         ))
     }
 
