@@ -50,11 +50,7 @@ pub enum CliCommand {
     Schema,
     // Checks that a GPU API finds a GPU. bench runs this as a child process of its own.
     #[command(hide = true)]
-    CheckGpu {
-        kind: GpuApi,
-        #[arg(long)]
-        hold: bool,
-    },
+    CheckGpu { kind: GpuApi },
     // Runs a side's build script in its stage of an image, and notes which files it uses.
     #[command(hide = true)]
     WatchBuild {

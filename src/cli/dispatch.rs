@@ -63,7 +63,7 @@ pub async fn dispatch(command: CliCommand) -> Result<u8> {
             packages::install_in_image(&side, &Interrupt::from_signals()?).await?
         }
         CliCommand::ReviewBuilds { root } => image_build::review_builds(&root)?,
-        CliCommand::CheckGpu { kind, hold } => return Ok(gpu::check::check_for_parent(kind, hold)),
+        CliCommand::CheckGpu { kind } => return Ok(gpu::check::check_for_parent(kind)),
     }
     Ok(exit::SUCCESS)
 }

@@ -85,7 +85,7 @@ int nvmlDeviceGetHandleByUUID(const char *uuid, long *device) { *device = 3; ret
 int nvmlDeviceGetName(long device, char *name, unsigned size) { strcpy(name, names[device - 1]); return 0; }
 int nvmlDeviceGetUUID(long device, char *uuid, unsigned size) { sprintf(uuid, "GPU-0%ld000000-0000-0000-0000-000000000000", device); return 0; }
 int nvmlDeviceGetComputeRunningProcesses_v3(long device, unsigned *count, void *list) { *count = device == 1; return *count ? 7 : 0; }
-int cuInit(unsigned flags) { return 0; }
+int cuInit(unsigned flags) { printf("a line without an end"); return fflush(stdout); }
 int cuDeviceGetCount(int *count) { *count = 1; return 0; }
 int cuDeviceGetUuid_v2(char *uuid, int device) {
     const char *list = getenv("CUDA_VISIBLE_DEVICES");

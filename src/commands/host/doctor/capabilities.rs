@@ -6,6 +6,8 @@ use super::check::DoctorCheck;
 use bench_core::model::{Machine, UserText};
 use bench_core::{folders, text};
 use bench_host::image::engine::{self, DockerEngine};
+use bench_read::recipe::GpuApi;
+use bench_runner::launch::gpu::check::{self, NoGpuError};
 use bench_runner::launch::probe::cupti_search;
 use std::time::Duration;
 use tokio::process::Command;
@@ -16,8 +18,8 @@ const CHILD_TIMEOUT: Duration = Duration::from_secs(20);
 pub async fn all_checks(machine: &Machine) -> Vec<DoctorCheck> {
     vec![
         check_gpu(machine),
-        check_gpu_api("CUDA", "cuda", "install NVIDIA's driver; in a container, pass --gpus all").await,
-        check_gpu_api("OpenCL", "opencl", "install the loader (ocl-icd-libopencl1) and the GPU's driver, with its file in /etc/OpenCL/vendors").await,
+        check_gpu_api("CUDA", GpuApi::Cuda, "install NVIDIA's driver; in a container, pass --gpus all").await,
+        check_gpu_api("OpenCL", GpuApi::Opencl, "install the loader (ocl-icd-libopencl1) and the GPU's driver, with its file in /etc/OpenCL/vendors").await,
         check_cupti().await,
         check_git(),
         check_programs("Builds", &["cc", "c++", "nvcc", "make", "cmake", "cargo", "python3"], "install what your project is built with"),
@@ -43,20 +45,17 @@ fn check_gpu(machine: &Machine) -> DoctorCheck {
 
 /// Checks that a GPU API (CUDA or OpenCL) finds a GPU. The check runs in a child process with a
 /// temporary home folder, because drivers create cache folders when they initialise.
-async fn check_gpu_api(subject: &'static str, api: &str, fix: &str) -> DoctorCheck {
+async fn check_gpu_api(subject: &'static str, api: GpuApi, fix: &str) -> DoctorCheck {
     let run_child = async {
-        let (home, mut child) = (tempfile::tempdir()?, Command::new(std::env::current_exe()?));
-        child.envs(["HOME", "XDG_CACHE_HOME", "POCL_CACHE_DIR"].map(|name| (name, home.path())));
-        timeout(
-            CHILD_TIMEOUT,
-            child.args(["check-gpu", api]).kill_on_drop(true).output(),
-        )
-        .await?
+        let home = tempfile::tempdir()?;
+        let variables = ["HOME", "XDG_CACHE_HOME", "POCL_CACHE_DIR"]
+            .map(|name| (name, home.path().display().to_string()));
+        timeout(CHILD_TIMEOUT, check::require(api, &variables)).await?
     };
-    match run_child.await {
-        Ok(output) if output.status.success() => DoctorCheck::ok(subject, "it has a GPU"),
-        Ok(output) => DoctorCheck::problem(subject, text::decode(&output.stderr).trim(), fix),
-        Err(error) => {
+    match run_child.await.map_err(|it| it.downcast::<NoGpuError>()) {
+        Ok(_) => DoctorCheck::ok(subject, "it has a GPU"),
+        Err(Ok(error)) => DoctorCheck::problem(subject, error.cause, fix),
+        Err(Err(error)) => {
             DoctorCheck::problem(subject, format!("the driver does not answer: {error}"), fix)
         }
     }

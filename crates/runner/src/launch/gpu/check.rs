@@ -14,8 +14,8 @@ use std::ptr::{null, null_mut};
 type Handle = *mut c_void;
 /// The most platforms or devices that a loader is asked to list.
 const MAX_HANDLES: usize = 32;
-/// Starts each line on which the child names a CUDA device.
-pub(super) const UUID_MARK: &str = "uuid ";
+/// Comes before each UUID of a CUDA device that the child prints.
+pub(super) const UUID_MARK: &str = "bench sees the device ";
 /// Ends the line with which the child says that it now only holds the driver.
 pub(super) const HOLDING_MARK: &str = "bench holds the driver";
 
@@ -30,7 +30,7 @@ pub async fn require(api: GpuApi, variables: &[(&'static str, String)]) -> Resul
 #[derive(Debug, thiserror::Error)]
 #[error("{cause}\n{docker_advice}To start regardless, set BENCH_SKIP_GPU_CHECK=1.")]
 pub struct NoGpuError {
-    cause: String,
+    pub cause: String,
     /// Advice for Docker users. It is empty where it does not apply.
     docker_advice: &'static str,
 }
@@ -48,14 +48,12 @@ impl NoGpuError {
 }
 
 /// Implements `bench check-gpu`, and returns its exit code. If there is no GPU, it prints the bare
-/// cause on standard error, for the parent process to put in its own message. If it is to
-/// `hold` the driver, it returns only once its input has ended.
-pub fn check_for_parent(api: GpuApi, hold: bool) -> u8 {
+/// cause on standard error, for the parent process to put in its own message. Otherwise it holds the
+/// driver until its input has ended.
+pub fn check_for_parent(api: GpuApi) -> u8 {
     let Err(error) = check_in_this_process(api) else {
-        if hold {
-            console::print_line(HOLDING_MARK);
-            std::io::stdin().lines().next();
-        }
+        console::print_line(HOLDING_MARK);
+        std::io::stdin().lines().next();
         return exit::SUCCESS;
     };
     console::print_to_stderr(&format!("{error:#}\n"));

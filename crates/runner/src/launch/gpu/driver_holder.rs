@@ -62,7 +62,7 @@ impl DriverHolder {
     pub(super) fn start(api: GpuApi, variables: &[(&'static str, String)]) -> Result<DriverHolder> {
         let (mut claim, errors) = (Descendants::adopt(), tempfile::tempfile()?);
         let child = Command::new(std::env::current_exe()?)
-            .args(["check-gpu", "--hold", &api.to_string()])
+            .args(["check-gpu", &api.to_string()])
             .envs(variables.iter().cloned())
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
@@ -95,7 +95,7 @@ impl DriverHolder {
                     self.uuids = Some(uuids);
                     break;
                 }
-                uuids.extend(line.strip_prefix(UUID_MARK).map(String::from));
+                uuids.extend(line.rsplit_once(UUID_MARK).map(|it| it.1.to_owned()));
             }
         }
         if let Some(uuids) = &self.uuids {
