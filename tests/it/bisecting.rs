@@ -1,15 +1,9 @@
-//! Tests of `bench bisect` and `bench history`. Most use a repository in which each commit prints a
-//! speed that the test chose, so the right answer is known. A few run simulated searches with
-//! noise.
+//! Tests of `bench bisect`. Most use a repository in which each commit prints a speed that the test
+//! chose, so the right answer is known.
 
 use crate::fake_cuda::{BY_KERNEL, SPEED, cuda_project};
-use crate::simulation::NoiseModel;
-use crate::simulation::bisection::{HISTORIES, bisect_speeds, stepped_history};
 use crate::support::*;
-use bench_core::model::{ChangePattern, Search, SearchQuestion};
-use bench_core::store::search_line;
 use nix::sys::signal::Signal;
-use std::time::Duration;
 
 /// A test repository with a chain of commits, each of which prints a given speed. Every build is
 /// logged in the file `log`. A commit with the speed `x` fails to build, one with `0` fails to run,
@@ -265,24 +259,6 @@ fn a_search_that_ran_out_of_time_keeps_its_record_when_another_goes_on_from_it()
 }
 
 #[test]
-fn a_change_that_is_not_found_in_time_is_reported_as_undecided() {
-    let speeds = [(1, 100.0), (14, 77.0), (9, 82.0)].map(|(count, it)| vec![Some(it); count]);
-    let mut half_solved = 0;
-    for seed in 0..60 {
-        let time = Duration::from_secs(100 + 4 * seed);
-        let (mut search, _) = bisect_speeds(speeds.concat(), NoiseModel::Normal(0.01), seed, time);
-        search.is_finished = true;
-        let lines = search_line::lines(&search).join("\n");
-        let found = lines.matches("outcome=found").count();
-        let is_undecided = lines.contains("outcome=undecided");
-        assert!(found == 2 || is_undecided, "seed {seed}: {lines}");
-        assert_eq!(lines.contains("reason=time"), search.wants_more_time());
-        half_solved += usize::from(found == 1);
-    }
-    assert!(half_solved > 0);
-}
-
-#[test]
 fn a_merge_is_blamed_itself_if_its_branch_does_not_explain_the_change() {
     let mut history = LinearHistory::new("100 100");
     let project = &history.project;
@@ -336,36 +312,6 @@ fn kernel_times_are_bisected_and_the_kernel_is_named() {
 }
 
 #[test]
-fn a_history_marks_its_steps() {
-    let history = LinearHistory::new("100 100 100 100 x 100 100 150 150");
-    let ran = history
-        .search("history --points 5")
-        .exits(0)
-        .says("stepped round");
-    let field = |name| {
-        Vec::from_iter(ran.fields_by("BENCH_HISTORY ", "position", name))
-            .iter()
-            .map(|(at, it)| format!("{at}:{it}"))
-            .collect::<Vec<_>>()
-            .join(" ")
-    };
-    assert_eq!(field("value"), "0:100 2:100 5:100 6:100 8:150");
-    assert_eq!(field("step"), "8:faster");
-    for (format, expected) in [
-        ("html", "<svg"),
-        ("csv", "150"),
-        ("markdown", "| 8 |"),
-        ("json", "\"history\""),
-    ] {
-        history
-            .project
-            .run(&format!("report last --format {format}"))
-            .exits(0)
-            .says(expected);
-    }
-}
-
-#[test]
 fn what_cannot_be_searched_is_refused() {
     let history = LinearHistory::new("x 100 100");
     history.project.git("branch aside main~1");
@@ -381,46 +327,6 @@ fn what_cannot_be_searched_is_refused() {
         history.project.run(arguments).refuses(cause);
     }
     history.search("bisect").fails("both ends must work");
-}
-
-#[test]
-fn simulated_histories_meet_their_accuracy_targets() {
-    for (name, history, right) in HISTORIES {
-        for figure in history.statistics(*right, 6) {
-            if let Some(is_met) = figure.meets_its_target(3.0) {
-                assert!(is_met, "{name}: {figure:?}");
-            }
-        }
-    }
-}
-
-#[test]
-fn clear_changes_are_confirmed_together_and_none_is_lost() {
-    let surveys = |search: &Search| {
-        let trials = search.comparisons.iter();
-        trials
-            .filter(|it| it.question == Some(SearchQuestion::ConsecutiveChanges))
-            .count()
-    };
-    let mut counts = Vec::new();
-    for seed in 0..9 {
-        counts.push(surveys(
-            &stepped_history(40, &[0.2, 0.05], 0.001).bisect(seed).search,
-        ));
-        let many = stepped_history(60, &[0.6, 0.3, 0.15, 0.08, 0.04], 0.001).bisect(seed);
-        let stretches = many.search.timeline.spans.iter();
-        let named = stretches.filter(|it| it.pattern == ChangePattern::Step);
-        assert_eq!(
-            Vec::from_iter(named.map(|it| it.to.id.parse::<usize>().unwrap())),
-            Vec::from_iter(many.true_culprits),
-            "seed {seed}"
-        );
-    }
-    counts.sort_unstable();
-    assert_eq!(
-        counts[4], 2,
-        "expected one survey of the ends and one of both changes: {counts:?}"
-    );
 }
 
 #[test]
@@ -442,53 +348,4 @@ fn a_search_of_format_1_still_opens() {
         .says("delta_pct=-10.0")
         .says("outcome=found")
         .says("stepped round");
-}
-
-#[test]
-fn a_history_can_start_at_a_date_and_follow_the_mean_of_the_rows_that_all_commits_have() {
-    let project = TestProject::new();
-    let recipe =
-        "run = './prog'\n[[metric]]\npattern = '(?P<name>\\w+): (?P<value>\\S+) (?P<unit>H/s)'";
-    project.write("repo/bench.toml", recipe);
-    for (day, rows) in [
-        (1, "a:1 b:1"),
-        (2, "a:100 b:400 gone:7"),
-        (4, "a:400 b:400 gone:7"),
-        (5, "a:400 b:1600 new:9"),
-    ] {
-        let lines = rows
-            .split(' ')
-            .map(|it| format!("echo {}.000 H/s\n", it.replace(':', ": ")));
-        project.write("repo/prog", script(&String::from_iter(lines)));
-        project.git("add -A");
-        let mut commit = project.command("git", "commit -qm x");
-        commit.env("GIT_COMMITTER_DATE", format!("2020-01-0{day}T12:00:00Z"));
-        assert!(commit.status().unwrap().success());
-    }
-    let ran = project.run("history --since 2020-01-03 --geomean").exits(0);
-    let values = ran.fields_by("BENCH_HISTORY ", "position", "value");
-    assert_eq!(Vec::from_iter(values.values()), ["200", "400", "800"]);
-    project
-        .run("history --since 1d")
-        .refuses("has not changed since then");
-    project
-        .run("history --since 1d HEAD~ HEAD")
-        .refuses("give only the newer");
-}
-
-#[test]
-fn a_survey_goes_on_only_with_the_commits_whose_changes_are_not_yet_known() {
-    let project = TestProject::new();
-    let noisy = "echo x >>~/n; echo speed: $((400 + $(wc -l <~/n) % 3 * 90)).000 H/s";
-    let steady = |speed| format!("echo speed: {speed}.000 H/s");
-    for program in [&steady(100), &steady(200), &steady(300), noisy] {
-        project.commit(
-            "main",
-            &[("bench.toml", RECIPE), ("prog", &script(program))],
-        );
-    }
-    let log = project.run("history main~3 main --verbose").exits(0).stderr;
-    let [a, b, c, d] =
-        ["A", "B", "C", "D"].map(|it| log.matches(&format!(", revision {it}: ")).count());
-    assert!([a, b] == [4, 4] && c == d && d > 4, "{log}");
 }

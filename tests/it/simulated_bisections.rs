@@ -1,0 +1,65 @@
+//! Runs the real bisection on simulated histories with noise, whose right answers are known.
+
+use crate::simulation::NoiseModel;
+use crate::simulation::bisection::{HISTORIES, bisect_speeds, stepped_history};
+use bench_core::model::{ChangePattern, Search, SearchQuestion};
+use bench_core::store::search_line;
+use std::time::Duration;
+
+#[test]
+fn simulated_histories_meet_their_accuracy_targets() {
+    for (name, history, right) in HISTORIES {
+        for figure in history.statistics(*right, 6) {
+            if let Some(is_met) = figure.meets_its_target(3.0) {
+                assert!(is_met, "{name}: {figure:?}");
+            }
+        }
+    }
+}
+
+#[test]
+fn clear_changes_are_confirmed_together_and_none_is_lost() {
+    let surveys = |search: &Search| {
+        let trials = search.comparisons.iter();
+        trials
+            .filter(|it| it.question == Some(SearchQuestion::ConsecutiveChanges))
+            .count()
+    };
+    let mut counts = Vec::new();
+    for seed in 0..9 {
+        counts.push(surveys(
+            &stepped_history(40, &[0.2, 0.05], 0.001).bisect(seed).search,
+        ));
+        let many = stepped_history(60, &[0.6, 0.3, 0.15, 0.08, 0.04], 0.001).bisect(seed);
+        let stretches = many.search.timeline.spans.iter();
+        let named = stretches.filter(|it| it.pattern == ChangePattern::Step);
+        assert_eq!(
+            Vec::from_iter(named.map(|it| it.to.id.parse::<usize>().unwrap())),
+            Vec::from_iter(many.true_culprits),
+            "seed {seed}"
+        );
+    }
+    counts.sort_unstable();
+    assert_eq!(
+        counts[4], 2,
+        "expected one survey of the ends and one of both changes: {counts:?}"
+    );
+}
+
+#[test]
+fn a_change_that_is_not_found_in_time_is_reported_as_undecided() {
+    let speeds = [(1, 100.0), (14, 77.0), (9, 82.0)].map(|(count, it)| vec![Some(it); count]);
+    let mut half_solved = 0;
+    for seed in 0..60 {
+        let time = Duration::from_secs(100 + 4 * seed);
+        let (mut search, _) = bisect_speeds(speeds.concat(), NoiseModel::Normal(0.01), seed, time);
+        search.is_finished = true;
+        let lines = search_line::lines(&search).join("\n");
+        let found = lines.matches("outcome=found").count();
+        let is_undecided = lines.contains("outcome=undecided");
+        assert!(found == 2 || is_undecided, "seed {seed}: {lines}");
+        assert_eq!(lines.contains("reason=time"), search.wants_more_time());
+        half_solved += usize::from(found == 1);
+    }
+    assert!(half_solved > 0);
+}
