@@ -60,8 +60,7 @@ impl SearchProgressFile {
         }
         let (earlier_path, resumed_search) = earlier.unzip();
         let has_run_out_of_time = resumed_search.as_ref().is_some_and(|earlier| {
-            let mut records = earlier.comparisons.iter().filter_map(|it| it.record());
-            earlier.is_finished || records.any(|it| it.measurements.ran_out_of_time())
+            earlier.is_finished || earlier.comparisons.iter().any(|it| it.ran_out_of_time())
         });
         let path = earlier_path
             .filter(|path| path.starts_with(&data_folder) && !has_run_out_of_time)

@@ -268,6 +268,11 @@ impl SearchComparison {
             SearchComparisonOutcome::SideNotBuilt(..) => None,
         }
     }
+
+    pub fn ran_out_of_time(&self) -> bool {
+        self.record()
+            .is_some_and(|it| it.measurements.ran_out_of_time())
+    }
 }
 
 impl CommitSpan {
