@@ -21,7 +21,7 @@ from types import FrameType
 from typing import Any, Iterator
 
 from hand_over import Side, read
-from side_check import namespace_of
+from side_check import globals_of
 
 # Unlike `CDLL`, this holds on to Python's lock, which an extension's exit handler may rely on.
 LIBC = ctypes.PyDLL(None)
@@ -54,7 +54,7 @@ def files_with_finalisers() -> Iterator[str]:
                 classes.append(it)
                 if "__del__" in vars(it):
                     code = getattr(vars(it)["__del__"], "__code__", None)
-                    module = namespace_of(str(vars(it).get("__module__")))
+                    module = globals_of(str(vars(it).get("__module__")))
                     yield getattr(code, "co_filename", "")
                     yield str(module.get("__file__", ""))
 
@@ -141,13 +141,16 @@ class ExitTrial:
         elif PIPES_STAYED_OPEN not in files:
             self.effect = "closes a pipe or a socket"
 
-    def judge(self, writes: list[tuple[float, str]]) -> int:
-        """`writes` are the latest times at which the launch wrote or removed a file, with its name."""
+    def judge(self, writes: list[tuple[float, str]]) -> tuple[int, str]:
+        """Returns how much of the teardown is needed, and why if that is all of it.
+
+        `writes` are the latest times at which the launch wrote or removed a file, with its name.
+        """
         seconds, nanoseconds = TIMESPEC.unpack(self.shared_time)
         destructors_began = seconds + nanoseconds / 1e9
-        for at, name in writes:
-            if not self.effect and self.began <= at < (destructors_began or math.inf):
-                self.effect = f"writes or removes {name}"
         if self.effect:
-            return EVERYTHING
-        return DESTRUCTORS if any(at >= destructors_began for at, _ in writes) else NOTHING
+            return EVERYTHING, self.effect
+        for at, name in writes:
+            if self.began <= at < (destructors_began or math.inf):
+                return EVERYTHING, f"writes or removes {name}"
+        return DESTRUCTORS if any(at >= destructors_began for at, _ in writes) else NOTHING, ""

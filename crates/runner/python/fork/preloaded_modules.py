@@ -12,7 +12,7 @@ from bytecode_cache import share_bytecode
 from hand_over import Side, process_settings, read
 from import_graph import ImportGraph
 from preload import ImportLog, Preloader, mapped_files
-from side_check import SideCheck, namespace_of, read_findings
+from side_check import SideCheck, globals_of, read_findings
 
 OWN_MODULES = [it[:-3] for it in os.listdir(os.path.dirname(__file__)) if it.endswith(".py")]
 
@@ -60,12 +60,12 @@ class PreloadedModules:
         self.forget(side)
         os.chdir("/")
         libraries = [it for it in mapped_files() if not side.holds(it) and ".so" in it]
-        files = (namespace_of(it).get("__file__") for it in list(sys.modules))
+        files = (globals_of(it).get("__file__") for it in list(sys.modules))
         paths = {it for it in [*files, *self.learnt_from["sys"]["path"]] if isinstance(it, str)}
         paths.update(it for it in self.graph.other_files if is_or_may_become_a_file(it))
         paths = {it for it in paths if not side.holds(it) and not it.startswith(self.folder)}
         self.stamps = {it: stamp(it) for it in [*paths, *libraries, self.interpreter]}
-        files = (namespace_of(it).get("__file__") for it in self.graph.changes_before)
+        files = (globals_of(it).get("__file__") for it in self.graph.changes_before)
         # The files that a plain launch would have read for itself, separated by zero bytes.
         self.files_read = b"\0".join(
             os.fsencode(it) for it in [*files, *libraries] if isinstance(it, str)

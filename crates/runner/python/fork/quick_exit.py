@@ -77,9 +77,9 @@ class QuickExit:
         """Judges a launch's trial, if it was one. Returns what its teardown does that is needed."""
         if not self.trial or not self.trial.has_succeeded:
             return ""
-        shown = self.trials[self.launch] = self.trial.judge(writes)
-        self.needed = max(self.needed, shown)
-        return self.trial.effect
+        shown, effect = self.trial.judge(writes)
+        self.trials[self.launch], self.needed = shown, max(self.needed, shown)
+        return effect
 
     def run_in_child(self, program: Callable[[], None]) -> None:
         files_at_start, trial = open_for_writing(S_IFREG), self.trial

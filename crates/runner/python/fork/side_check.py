@@ -11,7 +11,7 @@ import atexit
 import json
 import os
 import sys
-from typing import Iterator
+from typing import Iterator, Mapping
 
 from hand_over import Side, differences
 from import_graph import ImportGraph, RequestTracer
@@ -32,7 +32,7 @@ class SideCheck:
         self.first_surroundings = self.surroundings()
         self.hidden: dict[str, object] = {}
         self.hide_lazy_submodules()
-        self.namespaces = {name: namespace_of(name) for name in list(sys.modules)}
+        self.namespaces = {name: dict(globals_of(name)) for name in list(sys.modules)}
 
     def start(self) -> None:
         RequestTracer(self.on_request).start()
@@ -90,7 +90,7 @@ class SideCheck:
         os.write(self.report, json.dumps(found).encode() + b"\n")
 
     def alterations(self, name: str) -> Iterator[tuple[str, str]]:
-        now = namespace_of(name)
+        now = globals_of(name)
         for key, before in self.namespaces[name].items():
             value = now.get(key)
             if value is not before:
@@ -107,17 +107,18 @@ class SideCheck:
         """
         for name in self.graph.outermost:
             package, _, attribute = name.rpartition(".")
-            namespace = namespace_of(package)
+            namespace = globals_of(package)
             if "__getattr__" in namespace and namespace.get(attribute) is sys.modules.get(
                 name, self
             ):
                 self.hidden[name] = vars(sys.modules[package]).pop(attribute)
 
 
-def namespace_of(name: str) -> dict[str, object]:
-    """Returns a copy of a module's globals, without waking one that loads lazily."""
+def globals_of(name: str) -> Mapping[str, object]:
+    """Returns a module's globals, without waking one that loads lazily."""
     try:
-        return dict(object.__getattribute__(sys.modules.get(name), "__dict__"))
+        found: Mapping[str, object] = object.__getattribute__(sys.modules.get(name), "__dict__")
+        return found
     except (AttributeError, TypeError):
         return {}
 
