@@ -217,8 +217,9 @@ fn describe_estimate(interim: ProvisionalResult, measurements: &Measurements) ->
         ),
     };
     format!(
-        "; {} vs A{row} so far {:+.2}% ±{:.2}, about {time_left} left",
+        "; {} vs {}{row} so far {:+.2}% ±{:.2}, about {time_left} left",
         interim.side_needing_most_rounds,
+        interim.baseline,
         interim.delta_pct,
         interim.interval.precision_pct()
     )

@@ -36,6 +36,8 @@ pub enum RunEvent<'a> {
 #[derive(Debug, Clone, Copy)]
 pub struct ProvisionalResult {
     pub side_needing_most_rounds: SideId,
+    /// The side that it is compared with, which in a search is the one before it.
+    pub baseline: SideId,
     pub metric: MetricId,
     pub delta_pct: f64,
     pub interval: Interval,

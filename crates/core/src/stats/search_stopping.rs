@@ -11,6 +11,9 @@ const RELATIVE_PRECISION: f64 = 0.25;
 /// A pair of commits that seems unchanged is measured until its half-width is at most this fraction
 /// of the largest change in the same comparison.
 const SHARE_OF_LARGEST: f64 = 0.1;
+/// A pair seems unchanged if its estimate is within the margin, or within this fraction of its
+/// half-width. Where launches are noisy, few estimates of an unchanged pair are within the margin.
+const UNCHANGED_HALF_WIDTHS: f64 = 0.5;
 /// The log likelihood ratio at which the sequential test decides: odds of 200 to 1.
 const DECISIVE_LOG_ODDS: f64 = 5.3;
 /// If both halves of a range hold part of a change, the half with more is chosen once the standard
@@ -42,14 +45,37 @@ pub fn is_precise_enough(plan: &Plan, estimate: &RatioEstimate, largest: f64) ->
     }
     let [low, high] = [interval.low_pct, interval.high_pct].map(|pct| (pct / 100.0).ln_1p());
     let half_width = (high - low) / 2.0;
-    if estimate.difference_pct(estimate.log_ratio).abs() > plan.margin_pct {
-        // The limit is capped for large gains, whose intervals are wide in percentage points, the
-        // scale on which they are judged.
-        return half_width <= RELATIVE_PRECISION * estimate.log_ratio.abs().min(1.0);
+    if seems_changed(plan, estimate, half_width) {
+        return half_width <= half_width_for_a_change(estimate);
     }
     interval.high_pct.max(-interval.low_pct) <= plan.margin_pct
         || (half_width <= SHARE_OF_LARGEST * largest
             && estimate.rounds >= super::min_rounds(plan.order()))
+}
+
+/// Forecasts the total rounds after which `is_precise_enough` holds, if the estimate and the noise stay
+/// as they are.
+pub fn rounds_needed(plan: &Plan, estimate: &RatioEstimate, largest: f64) -> Option<usize> {
+    let if_unchanged =
+        (SHARE_OF_LARGEST * largest).max(plan.margin_pct / 100.0 - estimate.log_ratio.abs());
+    let wanted = match plan.spec.schedule.precision_pct() {
+        Some(_) => 0.0,
+        None if seems_changed(plan, estimate, if_unchanged) => half_width_for_a_change(estimate),
+        None => if_unchanged,
+    };
+    IntervalMethod::for_commit_deltas(plan)
+        .rounds_for(estimate, wanted.max(plan.precision_pct / 100.0))
+}
+
+fn seems_changed(plan: &Plan, estimate: &RatioEstimate, half_width: f64) -> bool {
+    estimate.difference_pct(estimate.log_ratio).abs() > plan.margin_pct
+        && estimate.log_ratio.abs() > UNCHANGED_HALF_WIDTHS * half_width
+}
+
+/// This is capped for large gains, whose intervals are wide in percentage points, the scale on which
+/// they are judged.
+fn half_width_for_a_change(estimate: &RatioEstimate) -> f64 {
+    RELATIVE_PRECISION * estimate.log_ratio.abs().min(1.0)
 }
 
 /// Whether a bisection can tell which half of a range holds `change`. This is Wald's sequential

@@ -121,6 +121,14 @@ pub struct CellProgress<'a> {
     pub time_left: Duration,
 }
 
+impl CellProgress<'_> {
+    /// Forecasts the time left, if the cell needs this many `rounds` in all and at least one more.
+    fn time_until_round(&self, rounds: usize) -> Duration {
+        let rounds_left = rounds.saturating_sub(self.rounds).max(1);
+        (self.mean_round_time.saturating_mul(rounds_left as u32)).min(self.time_left)
+    }
+}
+
 /// Returns whether to do expensive checks after this many rounds. Their cost grows with the rounds,
 /// so they are done after every round at first, and then more and more rarely.
 pub fn is_a_checkpoint(rounds: usize) -> bool {

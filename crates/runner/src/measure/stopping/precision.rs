@@ -82,18 +82,15 @@ impl StoppingRule for PrecisionRule {
             .rev()
             .filter_map(forecast_for)
             .max_by_key(|(needed, _)| *needed)?;
-        let rounds_left = needed.saturating_sub(progress.rounds).max(1);
         Some(ProvisionalResult {
             side_needing_most_rounds: slowest_row.side,
+            baseline: SideId::A,
             metric: slowest_row.metric,
             delta_pct: stats::log_ratio_to_pct(slowest_row.estimate.log_ratio),
             interval: IntervalMethod::of(progress.measurements)
                 .without_suite_correction()
                 .interval(&slowest_row.estimate)?,
-            time_left: progress
-                .mean_round_time
-                .saturating_mul(rounds_left as u32)
-                .min(progress.time_left),
+            time_left: progress.time_until_round(needed),
         })
     }
 }

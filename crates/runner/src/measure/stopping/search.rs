@@ -7,9 +7,11 @@ use super::{
     CellProgress, MetricsNeedingMoreLaunches, StopDecision, StoppingRule, is_a_checkpoint,
 };
 use bench_core::model::{
-    Measurements, MetricId, SearchQuestion, SearchStepGoal, SideId, SideOrder,
+    Measurements, MetricId, ProvisionalResult, SearchQuestion, SearchStepGoal, SideId, SideOrder,
 };
-use bench_core::stats::{self, Observation, RatioEstimate, RatioEstimator, search_stopping};
+use bench_core::stats::{
+    self, IntervalMethod, Observation, RatioEstimate, RatioEstimator, search_stopping,
+};
 use std::collections::BTreeSet;
 
 /// Stops one step of a bisection or a history once the step's question is answered.
@@ -88,6 +90,32 @@ impl StoppingRule for SearchStepStoppingRule {
             None => self.fallback.needed_metrics(progress),
         }
     }
+
+    /// Returns the interim result of the pair of commits for which a survey waits longest.
+    fn interim_result(&self, progress: &CellProgress) -> Option<ProvisionalResult> {
+        let plan = &progress.measurements.plan;
+        let Some(metric) = self.goal.find_metric(&progress.measurements.metrics) else {
+            return self.fallback.interim_result(progress);
+        };
+        if self.goal.question != SearchQuestion::ConsecutiveChanges {
+            return None;
+        }
+        let changes = changes_to_review(metric, progress)?;
+        let largest = largest_change(&changes);
+        let forecasts = changes.iter().filter_map(|(side, it)| {
+            let needed = search_stopping::rounds_needed(plan, &it.estimate, largest)?;
+            Some((needed, *side, it.estimate))
+        });
+        let (needed, side, estimate) = forecasts.max_by_key(|it| it.0)?;
+        Some(ProvisionalResult {
+            side_needing_most_rounds: side,
+            baseline: SideId(side.0 - 1),
+            metric,
+            delta_pct: estimate.difference_pct(estimate.log_ratio),
+            interval: IntervalMethod::for_commit_deltas(plan).interval(&estimate)?,
+            time_left: progress.time_until_round(needed),
+        })
+    }
 }
 
 /// Returns whether this step of a search should be abandoned, because a commit failed or does not
@@ -122,8 +150,7 @@ fn is_answered(question: SearchQuestion, metric: MetricId, progress: &CellProgre
             let Some(changes) = changes_to_review(metric, progress) else {
                 return false;
             };
-            let sizes = changes.iter().map(|(_, it)| it.estimate.log_ratio.abs());
-            let largest = sizes.fold(0.0, f64::max);
+            let largest = largest_change(&changes);
             let is_precise = |estimate: RatioEstimate| {
                 search_stopping::is_precise_enough(plan, &estimate, largest)
             };
@@ -134,6 +161,11 @@ fn is_answered(question: SearchQuestion, metric: MetricId, progress: &CellProgre
             })
         }
     }
+}
+
+fn largest_change(changes: &[(SideId, AdjacentSidesEstimate)]) -> f64 {
+    let sizes = changes.iter().map(|(_, it)| it.estimate.log_ratio.abs());
+    sizes.fold(0.0, f64::max)
 }
 
 /// Returns each side's change against the side before, or `None` if this is no round after which to look.
@@ -239,6 +271,17 @@ mod tests {
         // Noise that is small beside a change of 20% takes longer to tell from no change.
         assert_eq!(rounds(100.0), 6);
         assert!(rounds(120.0) > 8);
+    }
+
+    #[test]
+    fn the_progress_of_a_survey_names_the_pair_that_it_waits_for() {
+        let candidates: [&[_]; 2] = [&[(120.0, 0.0)], &[(120.0, 4.0)]];
+        let mut cell = step(None, SearchQuestion::ConsecutiveChanges, &candidates);
+        cell.run_rounds(8);
+        let interim = cell.rule.interim_result(&cell.progress()).unwrap();
+        let pair = [interim.baseline, interim.side_needing_most_rounds];
+        assert_eq!(pair, [SideId(1), SideId(2)]);
+        assert!(interim.delta_pct.abs() < 2.0, "{interim:?}");
     }
 
     #[test]
