@@ -155,6 +155,29 @@ pub const HISTORIES: &[(&str, SimulatedHistory, Option<f64>)] = &[
         },
         Some(85.0),
     ),
+    (
+        "12, no step, 0.2% noise, 3% of layout noise",
+        SimulatedHistory {
+            layout_noise: 0.03,
+            ..stepped_history(12, &[], 0.002)
+        },
+        None,
+    ),
+    (
+        "26, steps of 26% and 7.6%, 0.1%",
+        stepped_history(26, &[0.26, 0.076], 0.001),
+        Some(95.0),
+    ),
+    (
+        "16, a 70% step, 4%",
+        stepped_history(16, &[0.7], 0.04),
+        Some(95.0),
+    ),
+    (
+        "16, steps of 70% and 6%, 1.5%",
+        stepped_history(16, &[0.7, 0.06], 0.015),
+        Some(90.0),
+    ),
 ];
 
 pub const HISTORY_COLUMNS: [&str; 5] = [

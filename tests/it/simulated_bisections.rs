@@ -47,6 +47,34 @@ fn clear_changes_are_confirmed_together_and_none_is_lost() {
 }
 
 #[test]
+fn neighbours_are_surveyed_only_where_no_other_gaps_rule_out_scatter() {
+    let surveyed = |levels: &[(usize, f64)]| {
+        let speeds = levels.iter().flat_map(|&(count, it)| vec![Some(it); count]);
+        let (noise, time) = (NoiseModel::Normal(0.001), Duration::from_secs(3600));
+        let (search, _) = bisect_speeds(speeds.collect(), noise, 1, time);
+        let commits = search.timeline.measured_commits;
+        Vec::from_iter(commits.iter().map(|it| it.position))
+    };
+    assert_eq!(surveyed(&[(10, 100.0), (16, 120.0)]), [0, 9, 10, 25]);
+    let two_steps = [(5, 100.0), (20, 126.0), (1, 135.0)];
+    assert_eq!(surveyed(&two_steps), [0, 4, 5, 24, 25]);
+    // A step at the end leaves only one other gap, and a step of 2% is too small to stand out.
+    assert_eq!(surveyed(&[(25, 100.0), (1, 120.0)]), [0, 23, 24, 25]);
+    assert_eq!(surveyed(&[(10, 100.0), (16, 102.0)]), [0, 8, 9, 10, 11, 25]);
+}
+
+#[test]
+fn unchanged_commits_do_not_hold_up_a_large_step_however_noisy_they_are() {
+    let launches = |seed| {
+        let search = stepped_history(16, &[0.7], 0.04).bisect(seed).search;
+        let counts = search.records().map(|it| it.measurements.launches.len());
+        counts.sum::<usize>()
+    };
+    let all: usize = (0..20).map(launches).sum();
+    assert!(all < 20 * 170, "{all}");
+}
+
+#[test]
 fn a_change_that_is_not_found_in_time_is_reported_as_undecided() {
     let speeds = [(1, 100.0), (14, 77.0), (9, 82.0)].map(|(count, it)| vec![Some(it); count]);
     let mut half_solved = 0;

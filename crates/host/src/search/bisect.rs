@@ -16,7 +16,7 @@ use std::collections::BTreeSet;
 
 /// The share of the remaining time that one survey, a measurement of several commits in shared
 /// rounds, may take.
-const SURVEY_TIME_SHARE: f64 = 0.75;
+const SURVEY_TIME_SHARE: f64 = 0.95;
 
 /// The optional steps that follow the bisection of the main chain of commits.
 #[derive(Debug, Clone, Copy, Default)]
@@ -168,7 +168,7 @@ impl<L: SearchLab> Searcher<'_, L> {
                 positions
             } else if let Some(gap) = next_gap_to_narrow(map) {
                 let positions = self.narrow_gap(map, &gap, &result_slot).await?;
-                tracing::info!("checking that on fresh launches, with its neighbours");
+                tracing::info!("checking that on fresh launches");
                 positions
             } else {
                 return Ok(());
@@ -212,17 +212,17 @@ impl<L: SearchLab> Searcher<'_, L> {
 }
 
 /// Returns the gap with the largest clear change that needs more work: it can still be narrowed, or
-/// its neighbouring commits have not been measured.
+/// only its neighbouring commits can tell it from scatter, and they have not been measured.
 fn next_gap_to_narrow(map: &ChangeMap) -> Option<MeasuredGap> {
-    let measured = map.measured_positions();
+    let (measured, classifier) = (map.measured_positions(), ChangeClassifier::of(map));
     let needs_more_work = |gap: &&MeasuredGap| {
         let lacks_neighbours = !map
             .chain
             .with_neighbours(gap.from, gap.to)
             .is_subset(&measured);
-        !map.is_indivisible(gap) || (lacks_neighbours && gap.delta.undecided_reason.is_none())
+        let needs_neighbours = gap.delta.undecided_reason.is_none() && !classifier.stands_out(gap);
+        !map.is_indivisible(gap) || (lacks_neighbours && needs_neighbours)
     };
-    let classifier = ChangeClassifier::of(map);
     let gaps = classifier.significant_gaps().filter(needs_more_work);
     gaps.max_by(|one, other| {
         one.delta

@@ -16,7 +16,7 @@ const MIN_GAPS_IN_SLOPE: usize = 4;
 const SLOPE_TOLERANCE: f64 = 0.5;
 /// Where builds differ in speed at random, a real step must be this many times the typical
 /// difference between neighbouring commits.
-const MIN_STEP_OVER_TYPICAL_SCATTER: f64 = 10.0;
+pub(super) const MIN_STEP_OVER_TYPICAL_SCATTER: f64 = 10.0;
 /// A real step must be this many times the largest change that was attributed to random differences
 /// between builds.
 const MIN_STEP_OVER_WORST_SCATTER: f64 = 4.0;
@@ -26,6 +26,8 @@ const NOISE_HALF_WIDTHS: f64 = 1.2;
 /// The number of gaps between neighbouring commits that it takes to show that builds differ at
 /// random. Fewer might be a few real steps side by side.
 const MIN_GAPS_TO_SHOW_SCATTER: usize = 7;
+/// The number of gaps that are level beside a step which it takes to rule out scatter.
+pub(super) const MIN_GAPS_TO_RULE_OUT_SCATTER: usize = 2;
 /// A change counts as gradual if no single gap between measured commits can hold this share of it.
 const MAX_SHARE_IN_ONE_GAP: f64 = 0.75;
 
@@ -114,6 +116,16 @@ impl<'a> ChangeClassifier<'a> {
             && others.iter().any(goes_against)
             && gap.delta.abs_log_ratio()
                 < MIN_STEP_OVER_TYPICAL_SCATTER * median_change_size(&others)
+    }
+
+    /// Whether other gaps already show that builds differ far less at random than across `gap`.
+    pub fn stands_out(&self, gap: &MeasuredGap) -> bool {
+        let level = self.gaps_outside_slopes().filter(|it| {
+            it.delta.undecided_reason.is_none()
+                && MIN_STEP_OVER_TYPICAL_SCATTER * it.delta.abs_log_ratio()
+                    < gap.delta.abs_log_ratio()
+        });
+        level.count() >= MIN_GAPS_TO_RULE_OUT_SCATTER
     }
 
     /// Returns the gaps whose change is clear, and is neither part of a slope nor scatter between

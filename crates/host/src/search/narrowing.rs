@@ -3,7 +3,9 @@
 //! suspects again afterwards, which is called a survey.
 
 use super::change_map::{ChangeMap, MeasuredGap};
-use super::classify::ChangeClassifier;
+use super::classify::{
+    ChangeClassifier, MIN_GAPS_TO_RULE_OUT_SCATTER, MIN_STEP_OVER_TYPICAL_SCATTER,
+};
 use super::searcher::{SearchLab, SearchStopReason, Searcher};
 use bench_core::model::{CommitTimeline, RunCompletion, Search, SearchKind, SearchQuestion};
 use std::collections::BTreeSet;
@@ -20,7 +22,7 @@ const MAX_BASELINE_OFFSET_MARGINS: f64 = 0.2;
 /// The most middle commits that are measured again with a bisection's suspects, because the halves
 /// on both sides of them held a change.
 const MAX_EXTRA_MIDPOINTS: usize = 12;
-/// The most suspected commits, each with its neighbours, that are confirmed in one measurement.
+/// The most suspected commits that are confirmed in one measurement.
 const MAX_SUSPECTS: usize = 3;
 
 /// A change smaller than this many margins may be a gradual slope, which halving would lose in the
@@ -59,8 +61,8 @@ struct ChangeInOtherHalf {
 struct NarrowingResult {
     /// The positions of the commits to measure next, to confirm the outcome.
     positions_to_confirm: BTreeSet<usize>,
-    /// The size of the change, as a log ratio, if it was narrowed down to one suspect. Otherwise 0.
-    change_size: f64,
+    /// The change, if it was narrowed down to one suspect.
+    suspect: Option<SuspectedChange>,
     /// The changes seen in halves that were not followed, the most recent first.
     other_changes: Vec<ChangeInOtherHalf>,
 }
@@ -89,21 +91,36 @@ impl<L: SearchLab> Searcher<'_, L> {
             std_error: gap.delta.log_half_width() / SIGNIFICANT_STD_ERRORS,
         }];
         let (mut positions, mut middles) = (BTreeSet::new(), Vec::new());
+        let (mut suspects, mut largest_unexplained) = (Vec::new(), 0.0_f64);
         let mut suspect_count = pending.len();
         while let Some(suspected) = pending.pop() {
             let narrowed = self.halve(map, gap, suspected, &result_slot).await?;
             positions.extend(narrowed.positions_to_confirm);
+            suspects.extend(narrowed.suspect);
+            let size = narrowed.suspect.map_or(0.0, |it| it.change.abs());
             for ChangeInOtherHalf { middle, suspected } in narrowed.other_changes {
                 // Only changes smaller than the step that was found are followed. Larger ones
                 // suggest a slope, where each skipped half holds more than the one commit reached.
                 if suspect_count < MAX_SUSPECTS
-                    && (obvious_size..narrowed.change_size).contains(&suspected.change.abs())
+                    && (obvious_size..size).contains(&suspected.change.abs())
                 {
                     suspect_count += 1;
                     pending.push(suspected);
                 } else {
                     middles.push(middle);
+                    largest_unexplained = largest_unexplained.max(suspected.change.abs());
                 }
+            }
+        }
+        // A suspect's neighbours show whether builds differ at random. If the other commits have seemed
+        // level, the gaps between the suspects and the ends can show that too, with no further commit.
+        let gap_count = (&positions | &[gap.from, gap.to].into()).len() - 1;
+        let has_level_gaps = gap_count >= suspects.len() + MIN_GAPS_TO_RULE_OUT_SCATTER
+            && largest_unexplained <= log_margin(map);
+        let plain_size = obvious_size.max(MIN_STEP_OVER_TYPICAL_SCATTER * largest_unexplained);
+        for it in suspects {
+            if !has_level_gaps || it.change.abs() < plain_size {
+                positions.extend(map.chain.with_neighbours(it.from, it.to));
             }
         }
         positions.extend(middles.into_iter().take(MAX_EXTRA_MIDPOINTS));
@@ -141,7 +158,7 @@ impl<L: SearchLab> Searcher<'_, L> {
                 let halves = [suspected.from, middle, suspected.to];
                 return Ok(NarrowingResult {
                     positions_to_confirm: quarters.into_iter().flatten().chain(halves).collect(),
-                    change_size: 0.0,
+                    suspect: None,
                     other_changes,
                 });
             }
@@ -179,14 +196,14 @@ impl<L: SearchLab> Searcher<'_, L> {
             {
                 return Ok(NarrowingResult {
                     positions_to_confirm: [suspected.from, suspected.to].into(),
-                    change_size: 0.0,
+                    suspect: None,
                     other_changes,
                 });
             }
         }
         Ok(NarrowingResult {
-            positions_to_confirm: map.chain.with_neighbours(suspected.from, suspected.to),
-            change_size: suspected.change.abs(),
+            positions_to_confirm: [suspected.from, suspected.to].into(),
+            suspect: Some(suspected),
             other_changes,
         })
     }
