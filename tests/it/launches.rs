@@ -300,3 +300,35 @@ fn a_command_runs_in_place_of_the_benchmark() {
         .says("instead");
     project.run("--repeats 2").gives("delta_pct=+100.0");
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+#[ignore = "needs root, to see physical addresses"]
+fn as_root_a_sides_code_lies_in_other_pages_of_memory_in_each_launch() {
+    const PROGRAM: &str = r#"#include <fcntl.h>
+#include <stdio.h>
+#include <unistd.h>
+int main(int count, char **arguments) {
+    unsigned long entry, page = (unsigned long)main / getpagesize();
+    pread(open("/proc/self/pagemap", O_RDONLY), &entry, 8, 8 * page);
+    fprintf(fopen(arguments[1], "a"), "%c%lx\n", SIDE, entry << 9);
+    puts("speed: 1 H/s");
+}"#;
+    let project = TestProject::new();
+    let run = format!("\"./prog {}\"", project.quoted_path("pages"));
+    let recipe = RECIPE.replace("'./prog'", &run);
+    let recipe = format!("build = 'cc -w prog.c -o prog'\n{recipe}");
+    let [a, b] = ['A', 'B'].map(|side| PROGRAM.replace("SIDE", &format!("{side:?}")));
+    project.commit("main", &[("bench.toml", &recipe), ("prog.c", &a)]);
+    project.commit("new", &[("prog.c", &b)]);
+    // The temporary folder may be in memory, where a file's pages cannot move.
+    let on_disk = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let workdir = on_disk.path().display();
+    (project.compare(&format!("--repeats 20 --workdir '{workdir}'"))).exits(0);
+    let log = project.read("pages");
+    for side in ['A', 'B'] {
+        let pages =
+            std::collections::BTreeSet::from_iter(log.lines().filter(|it| it.starts_with(side)));
+        assert!(pages.len() > 10, "{log}");
+    }
+}

@@ -157,6 +157,9 @@ impl ProcessLauncher<'_> {
         let LaunchRequest { side, purpose, .. } = launch.request;
         let sites = BuildSiteLocks::acquire(self.root(), [side], self.interrupt).await?;
         sites.link(side)?;
+        if !self.starter.has_started(launch) {
+            self.shuffle_code_pages(launch.request);
+        }
         let wants_work = launch.request.wants_gpu_work;
         let traces_work = wants_work && self.starter.policy.traces_kernels(&launch.request);
         let mut result = match launch.is_forked {

@@ -2,6 +2,7 @@
 //! judged before anything is measured. Later launches are never watched. For those, this only checks
 //! that each writes anew the files that the sides share.
 
+use super::code_pages::CodePages;
 use super::commands::ResolvedLaunch;
 use super::installed_packages::InstalledPackages;
 use super::unused_changes::UsedChanges;
@@ -65,6 +66,7 @@ pub struct FirstLaunchWatcher<'a> {
     sides_not_using_build_site: HashSet<SideId>,
     used_changes: UsedChanges<'a>,
     pub installed_packages: InstalledPackages<'a>,
+    pub code_pages: CodePages,
     /// Whether a first launch has started Python. Without watching, that goes by the command.
     pub has_run_python: bool,
 }
@@ -92,6 +94,7 @@ impl<'a> FirstLaunchWatcher<'a> {
             sides_not_using_build_site: HashSet::new(),
             used_changes: UsedChanges::in_bundle(bundle),
             installed_packages: InstalledPackages::in_bundle(bundle),
+            code_pages: CodePages::default(),
             has_run_python: bench_core::regex!(r"\b(?:python[\d.]*|pytest)\b")
                 .is_match(bundle.run_command(SideId::A)),
         }
@@ -402,6 +405,7 @@ impl<'a> FirstLaunchWatcher<'a> {
             self.has_run_python |= launch.uses.own().any(|it| is_the_hook(&it.path));
             self.used_changes.add(side, &launch.uses);
             self.installed_packages.add(side, &launch.uses);
+            self.code_pages.add(side, &folder, &launch.uses);
         }
         shared_file
     }

@@ -5,6 +5,7 @@
 
 mod attempts;
 mod code_examination;
+mod code_pages;
 mod commands;
 mod compile_cost;
 mod executor;
@@ -148,6 +149,14 @@ impl<'a> ProcessLauncher<'a> {
         self.starter.policy.pinned_cpu_count = machine.pinned_cpus.len();
     }
 
+    /// Kernel times do not depend on where the host's code lies.
+    fn shuffle_code_pages(&self, request: LaunchRequest) {
+        let recipe = &self.commands.bundle.workload.recipe;
+        if request.purpose == LaunchPurpose::Measure && !recipe.times_kernels() {
+            self.first_launches.code_pages.shuffle(request.side);
+        }
+    }
+
     /// Has first launches fill the shared bytecode for later runs, even if this one forks nothing.
     pub fn share_bytecode(&mut self) {
         self.forking.shares_bytecode = true;
@@ -228,6 +237,7 @@ impl<'a> ProcessLauncher<'a> {
             let settings = self.commands.settings(request);
             self.cache_warmth.record_start(request.side, &settings)?;
             sites.link(request.side)?;
+            self.shuffle_code_pages(request);
             let mut launch = self.commands.resolve_run_command(request)?;
             launch.watch = self.first_launches.watch_for(request);
             if launch.watch.is_some() {
