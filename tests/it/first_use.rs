@@ -189,6 +189,18 @@ fn init_fails_if_the_recipe_needs_what_a_clean_copy_lacks() {
 }
 
 #[test]
+fn init_does_not_prove_a_recipe_with_a_program_that_was_built_by_hand() {
+    let source = "#include <stdio.h>\nint main() { puts(\"speed: 5.0 H/s\"); }";
+    for (makefile, exit_code) in [("all:\n", 1), ("speed: speed.c\n", 0)] {
+        let project = committed(&[("speed.c", source), ("Makefile", makefile)]);
+        let mut cc = project.command("cc", "speed.c -o speed");
+        assert!(cc.status().unwrap().success());
+        let ran = project.run("init -- ./speed").exits(exit_code);
+        assert_eq!(ran.stderr.contains("does not yet work"), exit_code == 1);
+    }
+}
+
+#[test]
 fn an_uncommitted_script_is_brought_in_only_until_the_baseline_has_it() {
     let project = committed(&[("speed", "100")]);
     project.commit("new", &[("speed", "200")]);

@@ -164,6 +164,7 @@ impl RevisionArgs {
             packages: self.packages.iter().map(|it| UserText::new(it)).collect(),
             commands: self.commands.iter().map(|it| UserText::new(it)).collect(),
             is_measured_here: false,
+            skips_untracked_binaries: false,
             swept: Vec::new(),
             overlays: self.overlay.clone(),
             accept: Vec::new(),

@@ -40,6 +40,8 @@ pub struct BuildRequest {
     /// The names of the variables that the run sweeps.
     pub swept: Vec<String>,
     pub kept_vars: VarsKeptInBundle,
+    /// Leave untracked programs and libraries out of the working tree, since no commit would have them.
+    pub skips_untracked_binaries: bool,
     /// Build everything from scratch, ignoring all stored builds.
     pub force: bool,
 }

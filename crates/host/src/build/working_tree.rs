@@ -9,6 +9,7 @@ use bench_core::model::{BundleManifest, Finding, PerSide, Side};
 use bench_core::{refuse, words};
 use bench_read::recipe::FILE_NAME;
 use bench_runner::bundle::BUNDLE_MARKER;
+use bench_runner::isolation::likeness;
 use git2::Oid;
 use std::fs::File;
 use std::path::{Component, Path, PathBuf};
@@ -80,8 +81,12 @@ pub fn snapshot_sides(
         file.ancestors()
             .any(|folder| root.join(folder).join(BUNDLE_MARKER).exists())
     };
-    let (commit, changes) =
-        source.snapshot(&|file| is_under_any(file, &shared_paths) || is_in_a_bundle(file))?;
+    let is_left_out = |file: &Path| {
+        is_under_any(file, &shared_paths)
+            || is_in_a_bundle(file)
+            || (request.skips_untracked_binaries && likeness::is_native_code(&root.join(file)))
+    };
+    let (commit, changes) = source.snapshot(&is_left_out)?;
     if source.is_a_plain_folder()
         || (commit == commits[*first] && manifest.sides[*first].label.is_some())
     {

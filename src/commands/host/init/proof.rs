@@ -31,6 +31,7 @@ pub async fn prove(recipe: &str, folder: &Path, interrupt: &Interrupt) -> Result
         working_folder: folder.to_owned(),
         revisions: vec![WORKING_TREE.into(); 2],
         recipe: Some(file.display().to_string()),
+        skips_untracked_binaries: true,
         kept_vars: VarsKeptInBundle::UsedByBuild,
         ..BuildRequest::default()
     };
