@@ -2,7 +2,7 @@
 
 use crate::simulation::NoiseModel;
 use crate::simulation::bisection::{HISTORIES, bisect_speeds, stepped_history};
-use bench_core::model::{ChangePattern, Search, SearchQuestion};
+use bench_core::model::{ChangePattern, Search, SearchComparison, SearchQuestion};
 use bench_core::store::search_line;
 use std::time::Duration;
 
@@ -72,6 +72,32 @@ fn unchanged_commits_do_not_hold_up_a_large_step_however_noisy_they_are() {
     };
     let all: usize = (0..20).map(launches).sum();
     assert!(all < 20 * 170, "{all}");
+}
+
+#[test]
+fn a_survey_with_little_time_left_does_not_undo_a_step_that_was_confirmed() {
+    let speeds = [(4, 100.0), (2, 200.0), (10, 208.0)].map(|(count, it)| vec![Some(it); count]);
+    let mut confirmed = 0;
+    for seed in 0..100 {
+        let time = Duration::from_secs(300 + 4 * seed);
+        let (search, _) = bisect_speeds(speeds.concat(), NoiseModel::Normal(0.02), seed, time);
+        let has_confirmed = |it: &SearchComparison| {
+            let rounds = it.record().unwrap().measurements.measured().count() / it.commit_ids.len();
+            let has_the_pair = it
+                .commit_ids
+                .windows(2)
+                .any(|it| it == ["0000003", "0000004"]);
+            has_the_pair && rounds >= 8
+        };
+        if search.comparisons.iter().any(has_confirmed) {
+            confirmed += 1;
+            let mut spans = search.timeline.spans.iter();
+            let is_named =
+                spans.any(|it| it.pattern == ChangePattern::Step && it.to.id == "0000004");
+            assert!(is_named, "seed {seed}");
+        }
+    }
+    assert!(confirmed > 50, "{confirmed}");
 }
 
 #[test]

@@ -216,10 +216,16 @@ fn describe_estimate(interim: ProvisionalResult, measurements: &Measurements) ->
             text::shorten(&measurements.metrics[interim.metric].name, 30)
         ),
     };
+    // A search gives its commits other letters in each comparison.
+    let plan = &measurements.plan;
+    let [candidate, baseline] = [interim.side_needing_most_rounds, interim.baseline].map(|side| {
+        match plan.spec.search_goal {
+            Some(_) => plan.sides[side].name(),
+            None => side.to_string(),
+        }
+    });
     format!(
-        "; {} vs {}{row} so far {:+.2}% ±{:.2}, about {time_left} left",
-        interim.side_needing_most_rounds,
-        interim.baseline,
+        "; {candidate} vs {baseline}{row} so far {:+.2}% ±{:.2}, about {time_left} left",
         interim.delta_pct,
         interim.interval.precision_pct()
     )

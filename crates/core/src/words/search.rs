@@ -106,6 +106,11 @@ fn reason(search: &Search, undecided_reason: &UndecidedReason) -> String {
         UndecidedReason::TooImprecise if !search.is_finished => {
             "The search did not get further.".into()
         }
+        UndecidedReason::TooImprecise
+            if search.comparisons.iter().any(|it| it.ran_out_of_time()) =>
+        {
+            "There was too little time to tell more.".into()
+        }
         UndecidedReason::TooImprecise => {
             "There was too little time, or the program prints too few digits, to tell more.".into()
         }
@@ -230,7 +235,7 @@ pub fn notes(search: &Search) -> Vec<String> {
             "--precision"
         };
         notes.push(format!(
-            "a further change of up to {bound_pct:.1}% is not excluded; {option} looks closer"
+            "a further lasting change of up to {bound_pct:.1}% is not excluded; {option} looks closer"
         ));
     }
     let may_be_layout =

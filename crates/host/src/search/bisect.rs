@@ -16,7 +16,7 @@ use std::collections::BTreeSet;
 
 /// The share of the remaining time that one survey, a measurement of several commits in shared
 /// rounds, may take.
-const SURVEY_TIME_SHARE: f64 = 0.95;
+const SURVEY_TIME_SHARE: f64 = 0.75;
 
 /// The optional steps that follow the bisection of the main chain of commits.
 #[derive(Debug, Clone, Copy, Default)]

@@ -91,17 +91,24 @@ impl ChangeMap {
     }
 
     /// Replaces the gaps that the measurement `survey` covers with its results. Nothing changes if
-    /// it was interrupted before it finished one round of all its commits.
+    /// it was interrupted before it finished one round of all its commits. If it ran out of time, a gap
+    /// that was known more precisely before stays as it was.
     pub fn add_survey(&mut self, survey: MultiCommitMeasurement) {
         let gap = |pair: &[usize]| {
             let (from, to) = (pair[0], pair[1]);
-            let delta = survey.delta(&self.chain, from, to)?;
-            Some(MeasuredGap {
+            let new = MeasuredGap {
                 from,
                 to,
-                delta,
+                delta: survey.delta(&self.chain, from, to)?,
                 ran_out_of_time: survey.measurements.ran_out_of_time(),
-            })
+            };
+            let is_better = |old: &&MeasuredGap| {
+                [old.from, old.to] == [from, to]
+                    && new.ran_out_of_time
+                    && new.delta.undecided_reason.is_none()
+                    && old.delta.log_half_width() < new.delta.log_half_width()
+            };
+            Some(self.gaps.iter().find(is_better).cloned().unwrap_or(new))
         };
         let Some(new_gaps) = survey
             .positions
@@ -180,7 +187,10 @@ impl ChangeMap {
     fn since_first(&self, index: usize) -> (f64, CommitDelta) {
         let (first, gap) = (&self.gaps[0], &self.gaps[index]);
         let mut latest_first = self.surveys.iter().rev();
-        let own_survey = latest_first.find(|it| it.delta(&self.chain, gap.from, gap.to).is_some());
+        let own_survey = latest_first.find(|it| {
+            let delta = it.delta(&self.chain, gap.from, gap.to);
+            delta.is_some_and(|it| it.values == gap.delta.values)
+        });
         let direct = own_survey.and_then(|it| it.delta(&self.chain, first.from, gap.to));
         let base = first.delta.values[0];
         let is_on_one_scale = direct.as_ref().is_some_and(|it| it.values[0] == base);

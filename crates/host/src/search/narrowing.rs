@@ -219,7 +219,7 @@ impl<L: SearchLab> Searcher<'_, L> {
     ) -> Result<Option<(SuspectedChange, SuspectedChange)>, SearchStopReason> {
         let (from, to, change) = (suspected.from, suspected.to, suspected.change);
         tracing::info!(
-            "{:+.1}% lies within {} {}s, which takes about {} more to try; now {}",
+            "roughly {:+.1}% seems to lie within {} {}s, which takes about {} more to try; now {}",
             bench_core::stats::log_ratio_to_pct(change),
             to - from,
             self.search.noun(),
