@@ -10,6 +10,10 @@ is_root() {
     [ "$(id -u)" -eq 0 ]
 }
 
+have_sys_admin() {
+    unshare --mount true 2>/dev/null
+}
+
 as_root() {
     if is_root; then "$@"; else sudo "$@"; fi
 }

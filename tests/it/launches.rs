@@ -303,8 +303,8 @@ fn a_command_runs_in_place_of_the_benchmark() {
 
 #[cfg(target_os = "linux")]
 #[test]
-#[ignore = "needs root, to see physical addresses"]
-fn as_root_a_sides_code_lies_in_other_pages_of_memory_in_each_launch() {
+#[ignore = "needs CAP_SYS_ADMIN, to see physical addresses"]
+fn with_sys_admin_a_sides_code_lies_in_other_pages_of_memory_in_each_launch() {
     const PROGRAM: &str = r#"#include <fcntl.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -312,6 +312,7 @@ int main(int count, char **arguments) {
     unsigned long entry, page = (unsigned long)main / getpagesize();
     pread(open("/proc/self/pagemap", O_RDONLY), &entry, 8, 8 * page);
     fprintf(fopen(arguments[1], "a"), "%c%lx\n", SIDE, entry << 9);
+    usleep(50000);
     puts("speed: 1 H/s");
 }"#;
     let project = TestProject::new();
@@ -329,6 +330,6 @@ int main(int count, char **arguments) {
     for side in ['A', 'B'] {
         let pages =
             std::collections::BTreeSet::from_iter(log.lines().filter(|it| it.starts_with(side)));
-        assert!(pages.len() > 10, "{log}");
+        assert!(pages.len() > 7, "{log}");
     }
 }

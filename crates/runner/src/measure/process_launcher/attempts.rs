@@ -158,7 +158,7 @@ impl ProcessLauncher<'_> {
         let sites = BuildSiteLocks::acquire(self.root(), [side], self.interrupt).await?;
         sites.link(side)?;
         if !self.starter.has_started(launch) {
-            self.shuffle_code_pages(launch.request);
+            self.move_code_before(purpose);
         }
         let wants_work = launch.request.wants_gpu_work;
         let traces_work = wants_work && self.starter.policy.traces_kernels(&launch.request);

@@ -405,7 +405,7 @@ impl<'a> FirstLaunchWatcher<'a> {
             self.has_run_python |= launch.uses.own().any(|it| is_the_hook(&it.path));
             self.used_changes.add(side, &launch.uses);
             self.installed_packages.add(side, &launch.uses);
-            self.code_pages.add(side, &folder, &launch.uses);
+            self.code_pages.add(&folder, &launch.uses);
         }
         shared_file
     }

@@ -150,10 +150,10 @@ impl<'a> ProcessLauncher<'a> {
     }
 
     /// Kernel times do not depend on where the host's code lies.
-    fn shuffle_code_pages(&self, request: LaunchRequest) {
+    fn move_code_before(&mut self, purpose: LaunchPurpose) {
         let recipe = &self.commands.bundle.workload.recipe;
-        if request.purpose == LaunchPurpose::Measure && !recipe.times_kernels() {
-            self.first_launches.code_pages.shuffle(request.side);
+        if purpose == LaunchPurpose::Measure && !recipe.times_kernels() {
+            self.first_launches.code_pages.before_a_launch();
         }
     }
 
@@ -232,12 +232,12 @@ impl<'a> ProcessLauncher<'a> {
             }
             return Ok(true);
         }
+        self.move_code_before(requests[0].purpose);
         let mut launches = Vec::new();
         for &request in requests {
             let settings = self.commands.settings(request);
             self.cache_warmth.record_start(request.side, &settings)?;
             sites.link(request.side)?;
-            self.shuffle_code_pages(request);
             let mut launch = self.commands.resolve_run_command(request)?;
             launch.watch = self.first_launches.watch_for(request);
             if launch.watch.is_some() {
