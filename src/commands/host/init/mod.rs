@@ -154,8 +154,8 @@ pub async fn init(request: &InitRequest, interrupt: &Interrupt) -> Result<()> {
     }
     match (failure, can_prove) {
         (Some(error), _) => bail!(
-            "{FILE_NAME} was written, but it does not yet work in a clean copy of the tree. Correct its \
-             `build`, or list files that git lacks under `inputs`. There, {error:#}"
+            "{FILE_NAME} was written, but it does not yet work in a clean copy of the tree, which lacks \
+             ignored files and untracked binaries. Correct its `build`, or list files that git lacks under `inputs`. There, {error:#}"
         ),
         (None, true) => tracing::info!(
             "wrote {FILE_NAME}, and it works in a clean copy. Now edit your code, and run `bench compare`"
