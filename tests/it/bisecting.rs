@@ -163,6 +163,20 @@ fn each_kind_of_history_has_its_outcome() {
 }
 
 #[test]
+fn the_neighbours_of_a_suspect_are_measured_if_it_is_compiled_for_the_cpu() {
+    let project = TestProject::new();
+    let recipe = format!("build = 'cp /bin/true tool'\n{RECIPE}");
+    let commit = |speed: u32| {
+        let program = script(&format!("echo speed: {speed}.000 H/s"));
+        project.commit("main", &[("bench.toml", &recipe), ("prog", &program)])[..7].to_owned()
+    };
+    // Halving ends on the fifth commit, and passes over the sixth, which undoes its change.
+    let ids = [100, 100, 100, 100, 80, 100, 80, 80, 80].map(commit);
+    let ran = project.run("bisect main~8").exits(0);
+    ran.says(&format!("commit={} delta_pct=+25.0", ids[5]));
+}
+
+#[test]
 fn a_commit_that_changes_the_timer_is_undecided() {
     let history =
         LinearHistory::with_recipe_keys("timer_files = ['timer']", "100 100 200t 200 200 220 220");

@@ -122,10 +122,11 @@ impl<'a> ChangeClassifier<'a> {
     pub fn stands_out(&self, gap: &MeasuredGap) -> bool {
         let level = self.gaps_outside_slopes().filter(|it| {
             it.delta.undecided_reason.is_none()
+                && !it.ran_out_of_time
                 && MIN_STEP_OVER_TYPICAL_SCATTER * it.delta.abs_log_ratio()
                     < gap.delta.abs_log_ratio()
         });
-        level.count() >= MIN_GAPS_TO_RULE_OUT_SCATTER
+        !self.map.depends_on_cpu_layout && level.count() >= MIN_GAPS_TO_RULE_OUT_SCATTER
     }
 
     /// Returns the gaps whose change is clear, and is neither part of a slope nor scatter between
