@@ -59,9 +59,9 @@ impl SearchProgressFile {
             dependencies = BuildDependencies::default();
         }
         let (earlier_path, resumed_search) = earlier.unzip();
-        let has_run_out_of_time = resumed_search.as_ref().is_some_and(|earlier| {
-            earlier.is_finished || earlier.comparisons.iter().any(|it| it.ran_out_of_time())
-        });
+        let has_run_out_of_time = resumed_search
+            .as_ref()
+            .is_some_and(|earlier| earlier.is_finished || earlier.ran_out_of_time());
         let path = earlier_path
             .filter(|path| path.starts_with(&data_folder) && !has_run_out_of_time)
             .unwrap_or_else(|| {

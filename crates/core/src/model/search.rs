@@ -268,11 +268,6 @@ impl SearchComparison {
             SearchComparisonOutcome::SideNotBuilt(..) => None,
         }
     }
-
-    pub fn ran_out_of_time(&self) -> bool {
-        self.record()
-            .is_some_and(|it| it.measurements.ran_out_of_time())
-    }
 }
 
 impl CommitSpan {
@@ -355,5 +350,10 @@ impl Search {
         };
         let mut branches = self.timeline.spans.iter().flat_map(|it| &it.branch);
         lacks_time(&self.timeline) || branches.any(lacks_time)
+    }
+
+    /// Whether the time limit has stopped any of its comparisons.
+    pub fn ran_out_of_time(&self) -> bool {
+        self.records().any(|it| it.measurements.ran_out_of_time())
     }
 }

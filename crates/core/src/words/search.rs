@@ -106,9 +106,7 @@ fn reason(search: &Search, undecided_reason: &UndecidedReason) -> String {
         UndecidedReason::TooImprecise if !search.is_finished => {
             "The search did not get further.".into()
         }
-        UndecidedReason::TooImprecise
-            if search.comparisons.iter().any(|it| it.ran_out_of_time()) =>
-        {
+        UndecidedReason::TooImprecise if search.ran_out_of_time() => {
             "There was too little time to tell more.".into()
         }
         UndecidedReason::TooImprecise => {
@@ -227,8 +225,7 @@ pub fn notes(search: &Search) -> Vec<String> {
         .map(|it| it.delta.max_change_pct())
         .reduce(f64::max);
     if let Some(bound_pct) = bound_pct.filter(|it| spans.len() > 1 && it.is_finite()) {
-        let lacked_time = search.kind == SearchKind::History
-            && search.records().any(|it| it.measurements.ran_out_of_time());
+        let lacked_time = search.kind == SearchKind::History && search.ran_out_of_time();
         let option = if lacked_time {
             "a longer --max-time"
         } else {

@@ -14,9 +14,6 @@ pub struct ChangeMap {
     pub margin_pct: f64,
     /// Whether the chain's links are builds, whose speeds may differ at random.
     pub may_scatter: bool,
-    /// Whether the figure is that of code compiled for the CPU. Its layout may give each build one of two
-    /// speeds. The gaps beside any pair that halving ends on are then level, and rule nothing out.
-    pub depends_on_cpu_layout: bool,
     /// The ranges between consecutive measured commits, in order. They cover the whole chain once
     /// its ends have been measured.
     pub gaps: Vec<MeasuredGap>,
@@ -67,7 +64,6 @@ impl ChangeMap {
             chain: CommitChain::new(commits),
             margin_pct,
             may_scatter: true,
-            depends_on_cpu_layout: false,
             gaps: Vec::new(),
             unconfirmed_range: None,
             surveys: Vec::new(),
@@ -126,9 +122,16 @@ impl ChangeMap {
         self.gaps.retain(|gap| gap.to <= first || gap.from >= last);
         self.gaps.extend(new_gaps);
         self.gaps.sort_by_key(|gap| gap.from);
-        self.depends_on_cpu_layout = survey.measurements.layout_test_flag().is_some();
         self.surveys.push(survey);
         self.unconfirmed_range = None;
+    }
+
+    /// Whether the program is compiled for the CPU, where code layout may give each build one of two
+    /// speeds. Halving then always ends on a fast commit beside a slow one, each as fast as one end of
+    /// the range. So only their neighbours can show that this is scatter.
+    pub fn depends_on_cpu_layout(&self) -> bool {
+        let latest = self.surveys.last();
+        latest.is_some_and(|it| it.measurements.layout_test_flag().is_some())
     }
 
     /// Whether the change across `gap` is beyond the margin, and too large to be chance.

@@ -126,7 +126,7 @@ impl<'a> ChangeClassifier<'a> {
                 && MIN_STEP_OVER_TYPICAL_SCATTER * it.delta.abs_log_ratio()
                     < gap.delta.abs_log_ratio()
         });
-        !self.map.depends_on_cpu_layout && level.count() >= MIN_GAPS_TO_RULE_OUT_SCATTER
+        !self.map.depends_on_cpu_layout() && level.count() >= MIN_GAPS_TO_RULE_OUT_SCATTER
     }
 
     /// Returns the gaps whose change is clear, and is neither part of a slope nor scatter between

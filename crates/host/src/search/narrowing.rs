@@ -117,7 +117,7 @@ impl<L: SearchLab> Searcher<'_, L> {
         let gap_count = (&positions | &[gap.from, gap.to].into()).len() - 1;
         let has_level_gaps = gap_count >= suspects.len() + MIN_GAPS_TO_RULE_OUT_SCATTER
             && largest_unexplained <= log_margin(map)
-            && !map.depends_on_cpu_layout;
+            && !map.depends_on_cpu_layout();
         let plain_size = obvious_size.max(MIN_STEP_OVER_TYPICAL_SCATTER * largest_unexplained);
         for it in suspects {
             if !has_level_gaps || it.change.abs() < plain_size {

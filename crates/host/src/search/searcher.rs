@@ -127,8 +127,11 @@ impl<'a, L: SearchLab> Searcher<'a, L> {
 
     /// Keeps the completed comparisons of an earlier search for reuse. Returns how many there are.
     pub fn resume_from(&mut self, mut earlier: Vec<SearchComparison>) -> usize {
-        let has_finished = |it: &Record| it.measurements.completion == RunCompletion::Finished;
-        earlier.retain(|it| it.record().is_none_or(has_finished) && !it.ran_out_of_time());
+        let is_complete = |record: &Record| {
+            let measurements = &record.measurements;
+            measurements.completion == RunCompletion::Finished && !measurements.ran_out_of_time()
+        };
+        earlier.retain(|comparison| comparison.record().is_none_or(is_complete));
         self.resumable_comparisons = earlier;
         self.resumable_comparisons.len()
     }

@@ -82,7 +82,7 @@ fn end_of_code(path: &Path) -> Option<u64> {
 }
 
 #[cfg(target_os = "linux")]
-fn move_to_other_pages(path: &Path, bytes: u64) -> std::io::Result<u64> {
+fn move_to_other_pages(path: &Path, bytes: u64) -> std::io::Result<()> {
     use nix::fcntl::{PosixFadviseAdvice::POSIX_FADV_DONTNEED, posix_fadvise, posix_fallocate};
     use nix::sys::memfd::{MFdFlags, memfd_create};
     use std::io::Read;
@@ -96,10 +96,11 @@ fn move_to_other_pages(path: &Path, bytes: u64) -> std::io::Result<u64> {
     // The pages that were freed last are handed out first, so something else must take them.
     let extra_bytes = fastrand::i64(1..MAX_EXTRA_BYTES);
     let _ = posix_fallocate(&placeholder, 0, bytes as i64 + extra_bytes);
-    std::io::copy(&mut file.take(bytes), &mut std::io::sink())
+    std::io::copy(&mut file.take(bytes), &mut std::io::sink())?;
+    Ok(())
 }
 
 #[cfg(not(target_os = "linux"))]
-fn move_to_other_pages(_: &Path, _: u64) -> std::io::Result<u64> {
-    Ok(0)
+fn move_to_other_pages(_: &Path, _: u64) -> std::io::Result<()> {
+    Ok(())
 }
