@@ -12,6 +12,9 @@ use crate::stats::{
 };
 use std::collections::BTreeMap;
 
+/// The tick of the clock by which NVIDIA's GPUs time a call, in seconds.
+const CLOCK_TICK_S: f64 = 32e-9;
+
 /// A test of whether two kernels of the same name, one from each side, are counterparts.
 type KernelMatcher = fn(&Kernel, &Kernel) -> bool;
 
@@ -224,14 +227,16 @@ fn estimate(
         .iter()
         .chain(&sides[1].by_kernel[&pair.kernels[1]?]);
     let observation = |it: &KernelInLaunch| {
-        Observation::new(
-            &measurements.launches,
-            it.launch_index,
-            &Sample {
-                value: value_of(it.time),
-                ..Sample::default()
-            },
-        )
+        // A short kernel can give the very same time in a few launches. That time is known only to one
+        // tick among the calls that are averaged, which are half of all.
+        let resolution_s = CLOCK_TICK_S / it.time.calls.div_ceil(2).max(1) as f64;
+        let value = value_of(it.time);
+        let sample = Sample {
+            value,
+            step: resolution_s / value,
+            ..Sample::default()
+        };
+        Observation::new(&measurements.launches, it.launch_index, &sample)
     };
     let mut observations = Vec::from_iter(timings.map(observation));
     observations.sort_by_key(|observation| observation.launch_index);
@@ -254,6 +259,15 @@ pub(super) fn interval_method(measurements: &Measurements, row_count: usize) -> 
     }
 }
 
+/// Whether the recipe has singled out the kernel called `name`. Its row then has the interval of its
+/// metric, which the table's other rows do not widen.
+fn is_a_chosen_metric(measurements: &Measurements, name: &str) -> bool {
+    let mut prefixes = (measurements.metrics.iter()).filter_map(|it| it.name.strip_suffix(name));
+    measurements.times_kernels()
+        && !measurements.is_a_suite()
+        && prefixes.any(|it| it.is_empty() || it.ends_with('/'))
+}
+
 fn rows(measurements: &Measurements, side: SideId, sides: [&TracedLaunches; 2]) -> Vec<KernelRow> {
     let (plan, pairs) = (&measurements.plan, pairs(measurements, side, sides));
     let estimates = Vec::from_iter(
@@ -265,6 +279,10 @@ fn rows(measurements: &Measurements, side: SideId, sides: [&TracedLaunches; 2]) 
     let method = interval_method(measurements, compared.len()).benjamini_hochberg(&compared);
 
     let row = |(pair, typical_estimate): (KernelPair, Option<RatioEstimate>)| {
+        let method = match is_a_chosen_metric(measurements, &pair.name) {
+            true => IntervalMethod::of(measurements),
+            false => method,
+        };
         let [a, b] = [0, 1].map(|index| Some(sides[index].summary(pair.kernels[index]?)));
         let delta_pct = typical_estimate.map(|it| stats::log_ratio_to_pct(it.log_ratio));
         let mut interval = typical_estimate.and_then(|it| method.interval(&it));
@@ -458,6 +476,32 @@ mod tests {
         );
         assert_near(rows[1].delta_pct.unwrap(), 20.0);
         assert_near(rows[1].b.unwrap().share_pct, 100.0 * 30.0 / 99.02);
+    }
+
+    #[test]
+    fn a_difference_of_less_than_the_clock_can_show_is_no_change() {
+        let rows = table(&traced(&[("copy", [1536.0e-9, 1536.1e-9])]));
+        assert_eq!(rows[0].verdict, KernelVerdict::Compared(Verdict::Same));
+        let rows = table(&traced(&[("copy", [1536e-9, 1568e-9])]));
+        assert_eq!(rows[0].verdict, KernelVerdict::Compared(Verdict::Slower));
+    }
+
+    #[test]
+    fn the_kernel_that_the_recipe_times_has_the_interval_of_its_metric() {
+        let mut run = traced(&[("row0", [1.0; 2]), ("w0", [1.0; 2]), ("idle", [1.0; 2])]);
+        let values = [vec![100.0; ROUNDS], around(120.0, 2.0)];
+        for launch in &mut run.launches {
+            let value = values[launch.side.0][launch.round.0 - 1];
+            (launch.purpose, launch.samples[0].value) = (LaunchPurpose::Measure, value);
+            for time in &mut launch.kernels[..2] {
+                (time.seconds, time.total_s) = (value, 10.0 * value);
+            }
+        }
+        let rows = table(&run);
+        let high = |name| Some(rows.iter().find(|it| it.name == name)?.interval?.high_pct);
+        let of_the_metric = first_comparison(run).interval.unwrap().high_pct;
+        assert_near(high("row0").unwrap(), of_the_metric);
+        assert!(high("w0").unwrap() > of_the_metric + 0.01);
     }
 
     #[test]
