@@ -227,16 +227,14 @@ fn estimate(
         .iter()
         .chain(&sides[1].by_kernel[&pair.kernels[1]?]);
     let observation = |it: &KernelInLaunch| {
-        // A short kernel can give the very same time in a few launches. That time is known only to one
-        // tick among the calls that are averaged, which are half of all.
-        let resolution_s = CLOCK_TICK_S / it.time.calls.div_ceil(2).max(1) as f64;
-        let value = value_of(it.time);
-        let sample = Sample {
-            value,
-            step: resolution_s / value,
-            ..Sample::default()
-        };
-        Observation::new(&measurements.launches, it.launch_index, &sample)
+        Observation::new(
+            &measurements.launches,
+            it.launch_index,
+            &Sample {
+                value: value_of(it.time),
+                ..Sample::default()
+            },
+        )
     };
     let mut observations = Vec::from_iter(timings.map(observation));
     observations.sort_by_key(|observation| observation.launch_index);
@@ -257,6 +255,13 @@ pub(super) fn interval_method(measurements: &Measurements, row_count: usize) -> 
         suite_significance_divisor: row_count.max(1) as f64,
         ..run_method
     }
+}
+
+/// Whether the times differ by less than one tick among the calls that are averaged, which are half of all.
+/// A short kernel's time sticks to the ticks, so a few launches can repeat such a difference by luck.
+fn differ_by_less_than_a_tick(a: KernelSummary, b: KernelSummary) -> bool {
+    let averaged_calls = (a.calls.min(b.calls) / 2.0).ceil();
+    (a.seconds - b.seconds).abs() * averaged_calls < CLOCK_TICK_S
 }
 
 /// Whether the recipe has singled out the kernel called `name`. Its row then has the interval of its
@@ -286,6 +291,11 @@ fn rows(measurements: &Measurements, side: SideId, sides: [&TracedLaunches; 2]) 
         let [a, b] = [0, 1].map(|index| Some(sides[index].summary(pair.kernels[index]?)));
         let delta_pct = typical_estimate.map(|it| stats::log_ratio_to_pct(it.log_ratio));
         let mut interval = typical_estimate.and_then(|it| method.interval(&it));
+        if a.zip(b)
+            .is_some_and(|(a, b)| differ_by_less_than_a_tick(a, b))
+        {
+            interval = interval.map(|it| it.widened_to(0.0));
+        }
         let mean_estimate = estimate(measurements, sides, &pair, |time| time.mean_s());
         let diverging_mean_interval =
             mean_estimate
