@@ -1,6 +1,7 @@
 //! Tests that a forked launch leaves out the teardown at its exit only if that has no effect.
 #![cfg(target_os = "linux")]
 
+use crate::fake_cuda::{BY_KERNEL, cuda_project};
 use crate::slow_imports::*;
 use crate::support::*;
 
@@ -26,6 +27,8 @@ const HELPERS: &str = "import ctypes\nROOT = os.path.dirname(os.path.dirname(__f
     def mark(open=open, path=EFFECTS):\n with open(path, 'a') as file: file.write('x')\n\
     class Marks:\n is_on = False\n def __del__(self, mark=mark): self.is_on and mark()\nown = Marks()";
 
+const START_OF_B: &str = "import slow\nopen(slow.ROOT + '/launches', 'a').write('x')\n";
+
 /// Whether this launch of B comes after its trial.
 const IS_LATE: &str = "len(open(slow.ROOT + '/launches').read()) > 2";
 
@@ -39,20 +42,34 @@ struct Outcome {
 
 /// Compares two sides, of which B also runs `more_of_b`.
 fn compare(keys: &str, more_of_b: &str, options: &str) -> Outcome {
-    let b = format!(
-        "import slow\nopen(slow.ROOT + '/launches', 'a').write('x')\n{}{more_of_b}",
-        speed("200")
-    );
+    let b = format!("{START_OF_B}{}{more_of_b}", speed("200"));
     let a = format!("import slow\n{}", speed("100"));
     let project = slow_project("python3 main.py", HELPERS, &a, &b);
+    let recipe = RECIPE.replace("'./prog'", "'python3 main.py'");
+    compare_in(project, &format!("{keys}\n{recipe}"), options)
+}
+
+/// The same by kernel time, which B halves.
+fn compare_kernels(more_of_b: &str) -> Outcome {
+    let launch = "exec python3 main.py";
+    let project = cuda_project(BY_KERNEL, launch, &format!("{launch} # new"));
+    project.write("lib/slow.py", format!("{SLOW}{HELPERS}"));
+    let kernel = |nanoseconds| format!("import os; os.system('cuda init k:{nanoseconds}:50')\n");
+    let a = format!("import slow\n{}", kernel(2000));
+    let b = format!("{START_OF_B}{}{more_of_b}", kernel(1000));
+    project.commit("main", &[("main.py", &a)]);
+    project.commit("new", &[("main.py", &b)]);
+    compare_in(project, BY_KERNEL, "")
+}
+
+fn compare_in(project: TestProject, recipe: &str, options: &str) -> Outcome {
     project.write("lib/library.c", LIBRARY);
     let mut cc = project.command(
         "cc",
         "-w -shared -fPIC -o ../lib/library.so ../lib/library.c",
     );
     FinishedCommand::from(cc.output().unwrap()).exits(0);
-    let recipe = RECIPE.replace("'./prog'", "'python3 main.py'");
-    project.write("other.toml", format!("{keys}\n{recipe}"));
+    project.write("other.toml", recipe);
     project.write("effects", "");
     Outcome {
         ran: run(
@@ -94,11 +111,28 @@ fn whatever_a_teardown_does_is_done_in_every_launch() {
         "import subprocess as s; cat = s.Popen('cat', stdin=-1, stdout=open(slow.EFFECTS, 'a'))\n\
          cat.stdin.write(b'x')",
         "slow.c.append_at_end(slow.EFFECTS.encode())",
+        "slow.Marks.held = slow.Marks(); slow.Marks.held.is_on = True",
+        "def steps(mark=slow.mark):\n try: yield\n finally: mark()\n\
+         slow.Marks.held = steps(); next(slow.Marks.held)",
     ] {
-        let outcome = compare("", more_of_b, "");
-        outcome.ran.gives("delta_pct=+100.0").says(FORKED);
-        assert_eq!(outcome.effects, outcome.launches_of_b, "{more_of_b}");
+        for (outcome, result) in [
+            (compare("", more_of_b, ""), "delta_pct=+100.0"),
+            (compare_kernels(more_of_b), "delta_pct=-50.0"),
+        ] {
+            outcome.ran.gives(result).says(FORKED);
+            assert_eq!(outcome.effects, outcome.launches_of_b, "{more_of_b}");
+        }
     }
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn only_for_kernel_times_is_the_second_sides_trial_a_light_one() {
+    let marks_if_light = "import gc\nif gc.get_freeze_count() > 2000: slow.mark()";
+    let outcome = compare_kernels(marks_if_light);
+    outcome.ran.gives("delta_pct=-50.0").says(FORKED);
+    assert_eq!((outcome.effects, outcome.whole_exits), (1, 3));
+    assert_eq!(compare("", marks_if_light, "").effects, 0);
 }
 
 #[test]

@@ -21,6 +21,7 @@ from types import FrameType
 from typing import Any, Iterator
 
 from hand_over import Side, read
+from light_teardown import finalise
 from side_check import globals_of
 
 # Unlike `CDLL`, this holds on to Python's lock, which an extension's exit handler may rely on.
@@ -97,7 +98,7 @@ class ExitTrial:
         address = ctypes.addressof(ctypes.c_char.from_buffer(self.shared_time))
         LIBC.on_exit(LIBC.clock_gettime, ctypes.c_void_p(address))
 
-    def begin_in_child(self) -> None:
+    def begin_in_child(self, objects_to_finalise: list[object]) -> None:
         log = self.files[0]
 
         def note(path: str) -> None:
@@ -114,6 +115,7 @@ class ExitTrial:
         for path in set(files_with_finalisers()):
             note(path)
         sys.setprofile(note_call)
+        finalise(objects_to_finalise)
 
     def finish(self, streams: dict[int, int], python: dict[str, Any], succeeded: bool) -> None:
         """Call this once the child has ended. It passes late output on to the launch's `streams`."""

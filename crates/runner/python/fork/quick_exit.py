@@ -8,6 +8,9 @@ separately, since some only remove a file of their own.
 
 One launch cannot show what a later one would print. So nothing is left out if the recipe goes by
 the absence of a line, or if the trial has loaded a class of the project with a `__del__`.
+
+Kernel times depend on nothing that a teardown prints. For them, once the parent's modules have passed
+a whole trial, a new side's trial has a light teardown.
 """
 
 from __future__ import annotations
@@ -18,6 +21,7 @@ from stat import S_IFREG
 from typing import Any, Callable
 
 from exit_trial import EVERYTHING, LIBC, NOTHING, ExitTrial, open_for_writing
+from light_teardown import LightTeardown
 
 HAS_ON_EXIT = hasattr(LIBC, "on_exit")
 
@@ -55,6 +59,8 @@ class QuickExit:
         self.launch = ("", False)
         self.trial: ExitTrial | None = None
         self.is_quick = False
+        self.light = LightTeardown()
+        self.is_light = False
         self.at_teardown: Callable[[], None] | None = None
         atexit.register(self.after_the_exit_handlers)
 
@@ -72,6 +78,10 @@ class QuickExit:
         self.is_quick = shown is not None and self.needed < EVERYTHING
         is_due = request["seccomp"] and shown is None and self.needed < EVERYTHING
         self.trial = ExitTrial(self.folder) if is_due else None
+        have_all_passed = max(self.trials.values(), default=EVERYTHING) < EVERYTHING
+        self.is_light = bool(is_due and request["times_kernels"] and have_all_passed)
+        if self.is_light:
+            self.light.prepare_in_parent()
 
     def review(self, writes: list[tuple[float, str]]) -> str:
         """Judges a launch's trial, if it was one. Returns what its teardown does that is needed."""
@@ -83,6 +93,7 @@ class QuickExit:
 
     def run_in_child(self, program: Callable[[], None]) -> None:
         files_at_start, trial = open_for_writing(S_IFREG), self.trial
+        self.light.after_fork(self.is_light)
         if trial and HAS_ON_EXIT:
             trial.time_the_destructors()
         if self.is_quick and HAS_ON_EXIT and self.needed == NOTHING:
@@ -96,11 +107,17 @@ class QuickExit:
                 raise
 
         def at_teardown() -> None:
-            if open_for_writing(S_IFREG) <= files_at_start:
-                trial.begin_in_child() if trial else LIBC.exit(0)
+            if not open_for_writing(S_IFREG) <= files_at_start:
+                self.light.cancel()
+            elif trial:
+                trial.begin_in_child(self.light.objects_to_finalise())
+            else:
+                LIBC.exit(0)
 
         self.at_teardown = at_teardown if trial or self.is_quick else None
 
     def after_the_exit_handlers(self) -> None:
         if self.at_teardown and sys.stderr:
             sys.stderr = StderrThatActs(self.at_teardown)
+        else:
+            self.light.cancel()

@@ -72,7 +72,7 @@ impl<'a> CheckoutPathMapper<'a> {
 pub fn common_git_folder(checkout: &Path) -> Option<PathBuf> {
     let git = checkout.join(".git");
     let Ok(link) = std::fs::read_to_string(&git) else {
-        return git.canonicalize().ok();
+        return git.is_dir().then(|| git.canonicalize().ok())?;
     };
     let worktree_git = checkout.join(link.strip_prefix("gitdir:")?.trim());
     let common = std::fs::read_to_string(worktree_git.join("commondir")).unwrap_or_default();

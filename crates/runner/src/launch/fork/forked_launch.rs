@@ -60,6 +60,7 @@ pub struct ForkRequest {
     pub needs_every_line: bool,
     /// Whether other launches will confirm whatever this one shows.
     pub only_steers: bool,
+    pub times_kernels: bool,
 }
 
 /// A process that the parent has forked for the next launch.

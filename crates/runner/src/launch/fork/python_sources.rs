@@ -9,13 +9,14 @@ macro_rules! modules {
 }
 
 /// The names and sources of the modules that make up a parent.
-pub(super) const PARENT_MODULES: [(&str, &str); 12] = modules![
+pub(super) const PARENT_MODULES: [(&str, &str); 13] = modules![
     "bytecode_cache",
     "exit_trial",
     "forked_child",
     "hand_over",
     "import_graph",
     "import_position",
+    "light_teardown",
     "parent",
     "preload",
     "preloaded_modules",

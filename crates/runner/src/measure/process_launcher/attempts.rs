@@ -234,13 +234,14 @@ impl ProcessLauncher<'_> {
             build,
             ..
         } = &self.plan.sides[request.side];
-        let checks = &self.commands.bundle.workload.recipe.checks;
+        let recipe = &self.commands.bundle.workload.recipe;
         let fork_request = ForkRequest {
             side: self.forking.side_folder(request.side),
             program: text::digest(format!("{commit} {label:?} {build:?} {}", launch.vars)),
             is_warm,
-            needs_every_line: checks.can_object_to_a_line(),
+            needs_every_line: recipe.checks.can_object_to_a_line(),
             only_steers: self.plan.spec.is_a_halving_step(),
+            times_kernels: recipe.times_kernels(),
         };
         let forked = ForkedLaunch::begin(parent, &fork_request, watch, &launch.command.cpus);
         let forked = match forked {
