@@ -322,14 +322,17 @@ int main(int count, char **arguments) {
     let [a, b] = ['A', 'B'].map(|side| PROGRAM.replace("SIDE", &format!("{side:?}")));
     project.commit("main", &[("bench.toml", &recipe), ("prog.c", &a)]);
     project.commit("new", &[("prog.c", &b)]);
-    // The temporary folder may be in memory, where a file's pages cannot move.
-    let on_disk = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-    let workdir = on_disk.path().display();
-    (project.compare(&format!("--repeats 20 --workdir '{workdir}'"))).exits(0);
-    let log = project.read("pages");
-    for side in ['A', 'B'] {
-        let pages =
-            std::collections::BTreeSet::from_iter(log.lines().filter(|it| it.starts_with(side)));
-        assert!(pages.len() > 7, "{log}");
+    let (on_disk, in_memory) = (env!("CARGO_TARGET_TMPDIR"), "/dev/shm");
+    for place in [on_disk, in_memory] {
+        let folder = tempfile::tempdir_in(place).unwrap();
+        let workdir = folder.path().display();
+        project.write("pages", "");
+        (project.compare(&format!("--repeats 20 --workdir '{workdir}'"))).exits(0);
+        let log = project.read("pages");
+        for side in ['A', 'B'] {
+            let pages = log.lines().filter(|it| it.starts_with(side));
+            let pages = std::collections::BTreeSet::from_iter(pages);
+            assert!(pages.len() > 7, "{place}: {log}");
+        }
     }
 }

@@ -85,6 +85,7 @@ fn end_of_code(path: &Path) -> Option<u64> {
 fn move_to_other_pages(path: &Path, bytes: u64) -> std::io::Result<()> {
     use nix::fcntl::{PosixFadviseAdvice::POSIX_FADV_DONTNEED, posix_fadvise, posix_fallocate};
     use nix::sys::memfd::{MFdFlags, memfd_create};
+    use nix::sys::statfs::{TMPFS_MAGIC, fstatfs};
     use std::io::Read;
     const MAX_EXTRA_BYTES: i64 = 1 << 20;
 
@@ -96,8 +97,27 @@ fn move_to_other_pages(path: &Path, bytes: u64) -> std::io::Result<()> {
     // The pages that were freed last are handed out first, so something else must take them.
     let extra_bytes = fastrand::i64(1..MAX_EXTRA_BYTES);
     let _ = posix_fallocate(&placeholder, 0, bytes as i64 + extra_bytes);
-    std::io::copy(&mut file.take(bytes), &mut std::io::sink())?;
-    Ok(())
+    match fstatfs(&file)?.filesystem_type() == TMPFS_MAGIC {
+        true => replace_with_a_copy(path, file),
+        false => std::io::copy(&mut file.take(bytes), &mut std::io::sink()).map(drop),
+    }
+}
+
+/// Moves a file that has no disk to be read from again.
+#[cfg(target_os = "linux")]
+fn replace_with_a_copy(path: &Path, mut file: File) -> std::io::Result<()> {
+    // A staged launch that runs this program would no longer find it by `/proc/self/exe`.
+    if let Err(error) = File::options().write(true).open(path)
+        && error.kind() == std::io::ErrorKind::ExecutableFileBusy
+    {
+        return Err(error);
+    }
+    let metadata = file.metadata()?;
+    let mut copy = tempfile::NamedTempFile::new_in(path.with_file_name(""))?;
+    std::io::copy(&mut file, copy.as_file_mut())?;
+    copy.as_file().set_permissions(metadata.permissions())?;
+    copy.as_file().set_modified(metadata.modified()?)?;
+    Ok(copy.into_temp_path().persist(path)?)
 }
 
 #[cfg(not(target_os = "linux"))]
