@@ -24,6 +24,7 @@ def objects_with_python_finalisers() -> list[object]:
 
 class LightTeardown:
     def __init__(self) -> None:
+        # In a child, this is None unless its teardown is to be a light one.
         self.parents_objects: list[object] | None = None
 
     def prepare_in_parent(self) -> None:
@@ -31,7 +32,7 @@ class LightTeardown:
             self.parents_objects = objects_with_python_finalisers()
 
     def after_fork(self, is_wanted: bool) -> None:
-        if is_wanted:
+        if is_wanted and self.parents_objects is not None:
             gc.freeze()
         else:
             # The list would keep them from being finalised in their turn.

@@ -207,6 +207,7 @@ class Parent:
                 stand_in.send(child.to_bytes(4, "big"))
                 with contextlib.suppress(OSError):
                     send_sized(stand_in, files_read, [])
+                self.exit.while_the_child_runs()
                 _, status, usage = os.wait4(child, 0)
                 if self.exit.trial:
                     self.exit.trial.finish(dict(zip(python["files"], files)), python, status == 0)

@@ -60,7 +60,7 @@ class QuickExit:
         self.trial: ExitTrial | None = None
         self.is_quick = False
         self.light = LightTeardown()
-        self.is_light = False
+        self.times_kernels = False
         self.at_teardown: Callable[[], None] | None = None
         atexit.register(self.after_the_exit_handlers)
 
@@ -78,9 +78,11 @@ class QuickExit:
         self.is_quick = shown is not None and self.needed < EVERYTHING
         is_due = request["seccomp"] and shown is None and self.needed < EVERYTHING
         self.trial = ExitTrial(self.folder) if is_due else None
-        have_all_passed = max(self.trials.values(), default=EVERYTHING) < EVERYTHING
-        self.is_light = bool(is_due and request["times_kernels"] and have_all_passed)
-        if self.is_light:
+        self.times_kernels = request["times_kernels"]
+
+    def while_the_child_runs(self) -> None:
+        """Uses the parent's wait for a trial, which is not measured, to prepare later ones."""
+        if self.trial and self.times_kernels:
             self.light.prepare_in_parent()
 
     def review(self, writes: list[tuple[float, str]]) -> str:
@@ -93,7 +95,8 @@ class QuickExit:
 
     def run_in_child(self, program: Callable[[], None]) -> None:
         files_at_start, trial = open_for_writing(S_IFREG), self.trial
-        self.light.after_fork(self.is_light)
+        have_all_passed = max(self.trials.values(), default=EVERYTHING) < EVERYTHING
+        self.light.after_fork(is_wanted=bool(trial) and have_all_passed)
         if trial and HAS_ON_EXIT:
             trial.time_the_destructors()
         if self.is_quick and HAS_ON_EXIT and self.needed == NOTHING:
