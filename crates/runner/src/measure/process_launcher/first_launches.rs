@@ -1,10 +1,10 @@
 //! Watches each side's first launch in a cell, together with its `verify` command, and has them
-//! judged before anything is measured. Later launches are never watched. For those, this only checks
-//! that each writes anew the files that the sides share.
+//! judged before anything is measured. Later launches are never watched.
 
 use super::code_pages::CodePages;
 use super::commands::ResolvedLaunch;
 use super::installed_packages::InstalledPackages;
+use super::scratch_files::ScratchFiles;
 use super::unused_changes::UsedChanges;
 use crate::bundle::build_site::{BuildSite, SIDE_FOLDER};
 use crate::bundle::python::{HOOK_FOLDER, SidePhase};
@@ -15,13 +15,13 @@ use crate::isolation::{
 };
 use crate::launch::process::ProcessCommand;
 use crate::measure::LaunchRequest;
-use crate::watch::{self, FileStamp, Watch};
+use crate::watch::{self, Watch};
 use bench_core::folders;
 use bench_core::model::{
     Cell, CellId, Evidence, Finding, LaunchError, LaunchErrorKind, LaunchPurpose, Plan, Side,
     SideId,
 };
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
 
 /// A side's first launch in the current cell, after it has ended.
@@ -58,11 +58,7 @@ pub struct FirstLaunchWatcher<'a> {
     redirected_for: Option<Violation>,
     /// Whether a redirect has outdated launches that had already ended.
     must_repeat: bool,
-    /// The files outside its side that a launch must write, because it reads them and other sides
-    /// write them too.
-    scratch_files: HashMap<(CellId, SideId), Vec<PathBuf>>,
-    /// The files inside the sides that a first launch wrote and then read.
-    own_scratch_files: BTreeSet<PathBuf>,
+    pub scratch_files: ScratchFiles,
     sides_not_using_build_site: HashSet<SideId>,
     used_changes: UsedChanges<'a>,
     pub installed_packages: InstalledPackages<'a>,
@@ -89,8 +85,7 @@ impl<'a> FirstLaunchWatcher<'a> {
             accepted_cells: HashSet::new(),
             redirected_for: None,
             must_repeat: false,
-            scratch_files: HashMap::new(),
-            own_scratch_files: BTreeSet::new(),
+            scratch_files: ScratchFiles::default(),
             sides_not_using_build_site: HashSet::new(),
             used_changes: UsedChanges::in_bundle(bundle),
             installed_packages: InstalledPackages::in_bundle(bundle),
@@ -363,8 +358,7 @@ impl<'a> FirstLaunchWatcher<'a> {
 
     /// Has the first launches of `cell` watched again.
     pub fn reopen(&mut self, cell: CellId) {
-        self.scratch_files
-            .retain(|(of_cell, _), _| *of_cell != cell);
+        self.scratch_files.forget_shared(cell);
         self.accepted_cells.remove(&cell);
     }
 
@@ -385,16 +379,11 @@ impl<'a> FirstLaunchWatcher<'a> {
             let files =
                 isolation::scratch_files(&launch.uses, others, &mut self.checker.zones[side]);
             shared_file = shared_file.or(files.first().cloned());
-            self.scratch_files
-                .insert((cell, side), if has_a_rival { files } else { Vec::new() });
+            let files = if has_a_rival { files } else { Vec::new() };
+            self.scratch_files.set_shared(cell, side, files);
 
             let folder = self.folder(side);
-            let own = launch
-                .uses
-                .own()
-                .filter(|it| it.was_written && it.was_read_after_writing);
-            self.own_scratch_files
-                .extend(own.map(|it| folder.join(&it.path)));
+            self.scratch_files.add_own(&folder, &launch.uses);
             match launch.has_used_build_site {
                 true => self.sides_not_using_build_site.remove(&side),
                 false => self.sides_not_using_build_site.insert(side),
@@ -419,19 +408,6 @@ impl<'a> FirstLaunchWatcher<'a> {
     /// Whether `side` may reach its files by the path at which it was built.
     pub fn may_use_build_site(&self, side: SideId) -> bool {
         !self.sides_not_using_build_site.contains(&side)
-    }
-
-    /// Returns the stamps of the shared files that the requested launch must write.
-    pub fn scratch_stamps(&self, request: LaunchRequest) -> Vec<(PathBuf, FileStamp)> {
-        let files = self.scratch_files.get(&(request.cell, request.side));
-        // A launch that runs only some rows may leave the others' files alone.
-        let is_checked = request.row_filter.is_empty() && request.purpose != LaunchPurpose::Verify;
-        stamps(files.filter(|_| is_checked).into_iter().flatten())
-    }
-
-    /// Returns the stamps of the files in the sides that launches may write and then read.
-    pub fn own_scratch_stamps(&self) -> Vec<(PathBuf, FileStamp)> {
-        stamps(self.own_scratch_files.iter())
     }
 
     /// Returns the signs that what the sides differ in took no part in their launches.
@@ -464,25 +440,5 @@ impl Drop for FirstLaunchWatcher<'_> {
     /// An interrupted launch may already have filled a cache outside its side.
     fn drop(&mut self) {
         self.finish_unused_watches();
-    }
-}
-
-fn stamps<'f>(files: impl Iterator<Item = &'f PathBuf>) -> Vec<(PathBuf, FileStamp)> {
-    let stamps = Vec::from_iter(files.filter_map(|it| Some((it.clone(), FileStamp::of_link(it)?))));
-    stamps
-        .iter()
-        .for_each(|(_, stamp)| stamp.wait_until_outdated());
-    stamps
-}
-
-/// Fails if a launch has left one of the shared files as it was `before`, and so has used what
-/// another side wrote there.
-pub fn check_scratch_files(before: &[(PathBuf, FileStamp)]) -> Result<(), LaunchError> {
-    match before
-        .iter()
-        .find(|(path, stamp)| FileStamp::of_link(path) == Some(*stamp))
-    {
-        Some((path, _)) => Err(to_error(&ViolationKind::NotRewritten.at(path))),
-        None => Ok(()),
     }
 }

@@ -21,6 +21,7 @@ mod output_store;
 mod profiled_launches;
 mod reading_check;
 mod retry;
+mod scratch_files;
 mod staged_launches;
 mod staging_policy;
 mod starter;
@@ -201,14 +202,17 @@ impl<'a> ProcessLauncher<'a> {
         launch: &mut ResolvedLaunch<'_>,
     ) -> Option<Result<LaunchResult, LaunchError>> {
         launch.watch = self.first_launches.watch_for(launch.request);
-        let scratch = self.first_launches.scratch_stamps(launch.request);
+        let scratch = self
+            .first_launches
+            .scratch_files
+            .shared_stamps(launch.request);
         let outcome = self.run_until_it_stands(launch).await;
         let (error, redirects) = (outcome.as_ref().err(), &mut self.commands.redirects);
         match self.first_launches.after_launch(launch, error, redirects) {
             Ok(true) => None,
-            Ok(false) => Some(
-                outcome.and_then(|it| first_launches::check_scratch_files(&scratch).map(|()| it)),
-            ),
+            Ok(false) => {
+                Some(outcome.and_then(|it| scratch_files::check_rewritten(&scratch).map(|()| it)))
+            }
             Err(error) => Some(Err(error)),
         }
     }
@@ -250,7 +254,7 @@ impl<'a> ProcessLauncher<'a> {
         // Launches of one side may overwrite each other's files if they differ in their settings.
         let may_differ = self.plan.is_sweep() || self.commands.bundle.workload.recipe.run.uses_seed;
         let scratch = if may_differ && !are_priming {
-            self.first_launches.own_scratch_stamps()
+            self.first_launches.scratch_files.own_stamps()
         } else {
             Vec::new()
         };
