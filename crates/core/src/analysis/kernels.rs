@@ -257,11 +257,12 @@ pub(super) fn interval_method(measurements: &Measurements, row_count: usize) -> 
     }
 }
 
-/// Whether the times differ by less than one tick among the calls that are averaged, which are half of all.
+/// Whether the times differ by at most one tick among the calls that are averaged, which are half of all.
 /// A short kernel's time sticks to the ticks, so a few launches can repeat such a difference by luck.
-fn differ_by_less_than_a_tick(a: KernelSummary, b: KernelSummary) -> bool {
+/// The driver's times are a nanosecond or so off the ticks, so the count of ticks is rounded.
+fn differ_by_at_most_a_tick(a: KernelSummary, b: KernelSummary) -> bool {
     let averaged_calls = (a.calls.min(b.calls) / 2.0).ceil();
-    (a.seconds - b.seconds).abs() * averaged_calls < CLOCK_TICK_S
+    ((a.seconds - b.seconds).abs() * averaged_calls / CLOCK_TICK_S).round() <= 1.0
 }
 
 /// Whether the recipe has singled out the kernel called `name`. Its row then has the interval of its
@@ -292,7 +293,7 @@ fn rows(measurements: &Measurements, side: SideId, sides: [&TracedLaunches; 2]) 
         let delta_pct = typical_estimate.map(|it| stats::log_ratio_to_pct(it.log_ratio));
         let mut interval = typical_estimate.and_then(|it| method.interval(&it));
         if a.zip(b)
-            .is_some_and(|(a, b)| differ_by_less_than_a_tick(a, b))
+            .is_some_and(|(a, b)| differ_by_at_most_a_tick(a, b))
         {
             interval = interval.map(|it| it.widened_to(0.0));
         }
@@ -494,6 +495,22 @@ mod tests {
         assert_eq!(rows[0].verdict, KernelVerdict::Compared(Verdict::Same));
         let rows = table(&traced(&[("copy", [1536e-9, 1568e-9])]));
         assert_eq!(rows[0].verdict, KernelVerdict::Compared(Verdict::Slower));
+    }
+
+    #[test]
+    fn one_tick_is_no_change_in_a_kernel_that_is_called_once() {
+        let verdict = |seconds| {
+            let mut run = traced(&[("init", seconds)]);
+            for time in run.launches.iter_mut().flat_map(|it| &mut it.kernels) {
+                (time.calls, time.total_s) = (1, time.seconds);
+            }
+            table(&run)[0].verdict
+        };
+        let open = KernelVerdict::Compared(Verdict::Inconclusive);
+        assert_eq!(verdict([1568e-9, 1536e-9]), open);
+        assert_eq!(verdict([1535.5e-9, 1568.5e-9]), open);
+        let slower = KernelVerdict::Compared(Verdict::Slower);
+        assert_eq!(verdict([1536e-9, 1600e-9]), slower);
     }
 
     #[test]
