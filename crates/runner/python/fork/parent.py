@@ -23,6 +23,7 @@ import time
 from typing import Any, NoReturn, Sequence
 
 import forked_child
+import shared_pages
 import warm_start
 from hand_over import read
 from preloaded_modules import PreloadedModules
@@ -161,7 +162,8 @@ class Parent:
                 os.unlink(address)
             listener.bind(address)
             listener.listen()
-            opener = self.announce(child, receive_sized(ours)[1])
+            preparation_seconds, filter_files = receive_sized(ours)
+            opener = self.announce(child, filter_files)
             files_read = self.modules.files_read if request["seccomp"] else b""
             outcome = self.run_launch(child, ours, listener, files_read)
         has_ended_as_usual = self.requests.readline()
@@ -170,7 +172,8 @@ class Parent:
         seconds, peak = end_all_children()
         if opener:
             opener.join()
-        outcome["cpu_seconds"] = outcome.get("cpu_seconds", 0) + seconds
+        seconds += outcome.get("cpu_seconds", 0) - float(preparation_seconds or 0)
+        outcome["cpu_seconds"] = max(0.0, seconds)
         outcome["peak_kib"] = max(outcome.get("peak_kib", 0), peak)
         if request["seccomp"] and not outcome.get("refusal") and has_ended_as_usual:
             outcome["doubts"] = self.modules.doubts()
@@ -227,9 +230,11 @@ class Parent:
         for connection in (self.requests, self.bench, self.listener):
             connection.close()
         os.close(self.folder_file)
+        if not request["times_kernels"]:
+            shared_pages.copy_all()
         with parent:
             filter_files = [forked_child.install_filter(seccomp)] if seccomp else []
-            send_sized(parent, b"", filter_files)
+            send_sized(parent, str(time.process_time()).encode(), filter_files)
             close_all(filter_files)
             data, files = receive_sized(parent)
         if not data:

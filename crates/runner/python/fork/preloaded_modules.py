@@ -6,6 +6,7 @@ import json
 import os
 import shutil
 import sys
+import unicodedata  # noqa: F401  The compiler imports this, but only where it finds no bytecode.
 from typing import Any
 
 from bytecode_cache import share_bytecode

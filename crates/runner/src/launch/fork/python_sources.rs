@@ -9,7 +9,7 @@ macro_rules! modules {
 }
 
 /// The names and sources of the modules that make up a parent.
-pub(super) const PARENT_MODULES: [(&str, &str); 13] = modules![
+pub(super) const PARENT_MODULES: [(&str, &str); 14] = modules![
     "bytecode_cache",
     "exit_trial",
     "forked_child",
@@ -21,6 +21,7 @@ pub(super) const PARENT_MODULES: [(&str, &str); 13] = modules![
     "preload",
     "preloaded_modules",
     "quick_exit",
+    "shared_pages",
     "side_check",
     "warm_start"
 ];
