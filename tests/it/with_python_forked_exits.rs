@@ -92,6 +92,7 @@ fn after_each_sides_trial_a_launch_ends_once_its_exit_handlers_have_run() {
         "import atexit; atexit.register(slow.mark)",
         "slow.mark(); exec(compile('class C:\\n def __del__(_): pass', 'c.pyx', 'exec'), vars(slow))",
         "import threading; threading.Timer(0.05, slow.mark).start()",
+        "slow.mark(); exec('import gc, sys; gc.callbacks.append(lambda *_: sys.path.copy())', vars(slow))",
     ] {
         let outcome = compare("", more_of_b, "");
         outcome.ran.gives("delta_pct=+100.0").says(FORKED);

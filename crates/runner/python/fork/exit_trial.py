@@ -14,7 +14,7 @@ import struct
 import sys
 import time
 from fcntl import F_GETFL, fcntl
-from gc import collect
+from gc import callbacks, collect
 from os import fstat, write
 from stat import S_IFIFO, S_IFMT, S_IFSOCK
 from types import FrameType
@@ -73,6 +73,8 @@ class PipeCheck:
         setattr(sys, "_pipe_check", self)
 
     def __del__(self) -> None:
+        # Python's own last passes call none of these, whose modules are empty by now.
+        callbacks.clear()
         collect()
         try:
             if all(fstat(number).st_ino == inode for number, inode in self.pipes.items()):
