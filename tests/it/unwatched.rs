@@ -108,7 +108,7 @@ fn the_checks_that_need_no_watching_are_still_made() {
 
 #[test]
 fn sides_whose_caches_may_differ_are_primed_even_on_the_fixed_schedule() {
-    let (run, priming) = ("run --repeats 1", "a first launch, to fill its caches");
+    let (run, priming) = ("run --repeats 1", "a first launch, which is not measured");
     let after_one_launch = || {
         let machine = UserMachine::with_kernel("", "", "[ ! -e @/broken ] && sh kernel.sh");
         run_in_sandbox(&machine, "prepare main new --workdir @/bundle").exits(0);

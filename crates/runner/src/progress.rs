@@ -164,7 +164,7 @@ impl RunProgressReporter {
             self.show_unmeasured(&format!("revision {side}: an unmeasured launch"));
         } else {
             self.show_unmeasured(&format!(
-                "revision {side}: a first launch, to fill its caches"
+                "revision {side}: a first launch, which is not measured"
             ));
         }
     }

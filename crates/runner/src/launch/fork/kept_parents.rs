@@ -114,7 +114,9 @@ impl ParentKey {
                     "the recipe, the environment or bench itself".to_owned(),
                     |it| format!("the variable {}", text::printable(&it)),
                 );
-                tracing::info!("{what} has changed, so the Python that was kept warm is replaced");
+                tracing::info!(
+                    "{what} has changed, so the Python that was kept warm has been ended"
+                );
             }
         }
         kept

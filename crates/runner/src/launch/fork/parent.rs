@@ -203,7 +203,7 @@ impl PreloadedParent {
         let mut parent = PreloadedParent::connect(key, key.take_kept_folder()?, keep_warm).ok()?;
         parent.greeting = parent.connection().receive().ok()?.0;
         if let Some(file) = &parent.greeting.changed_file {
-            tracing::info!("{file} has changed, so the Python that was kept warm is replaced");
+            tracing::info!("{file} has changed, so the Python that was kept warm has been ended");
             return None;
         }
         tracing::info!("launches are forked from the Python that was kept warm");
