@@ -199,7 +199,7 @@ fn on_any_doubt_the_launches_are_plain_and_the_report_says_why() {
                 &times_imports(100),
                 &times_imports(200),
             ),
-            "`speed` was not that of a plain launch; does it time its imports?",
+            "`speed` was 10.00 times better than in a plain launch; does it time its imports?",
         ),
     ] {
         let ran = run(&project, "compare main new").gives("a_value=100 b_value=200 verdict=faster");

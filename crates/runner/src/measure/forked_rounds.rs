@@ -18,10 +18,14 @@ pub async fn review(
     (rounds, is_final): (usize, bool),
 ) -> Result<(), RunInterrupted> {
     let cell = active_sides.cell;
-    while let Some(side) = session.launcher.review_forked_readings(cell, is_final) {
+    while let Some(side) =
+        session
+            .launcher
+            .review_forked_readings(cell, &active_sides.sides(), is_final)
+    {
         tracing::info!("revision {side}: a plain launch, to check the forked ones against");
         let launch = active_sides.launch(session, side, Round::BEFORE_THE_FIRST, window_mode);
-        if launch.await?.is_none() {
+        if launch.await?.is_none() && !active_sides.is_worth_measuring(session) {
             return Ok(());
         }
     }

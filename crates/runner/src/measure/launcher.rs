@@ -108,9 +108,14 @@ pub trait Launcher {
         }
     }
 
-    /// Holds the forked launches of `cell` to a plain one. Returns a side that needs an unmeasured
+    /// Holds the forked launches of `sides` in `cell` to plain ones. Returns a side that needs an unmeasured
     /// launch first, which will be plain. `is_final` means that no more rounds will come.
-    fn review_forked_readings(&mut self, _cell: CellId, _is_final: bool) -> Option<SideId> {
+    fn review_forked_readings(
+        &mut self,
+        _cell: CellId,
+        _sides: &[SideId],
+        _is_final: bool,
+    ) -> Option<SideId> {
         None
     }
 

@@ -7,7 +7,7 @@
 
 use super::compile_cost::CompileCost;
 use super::import_follower::{self, ImportFollower, ParentSettings};
-use super::reading_check::{LogReadings, ReadingCheck, ReadingsVerdict};
+use super::reading_check::{self, LogReadings, ReadingCheck, ReadingsVerdict};
 use crate::bundle::{Bundle, side_folder};
 use crate::interrupt::Interrupt;
 use crate::launch::fork::{self, ForkReport, ParentKey, PreloadedParent};
@@ -184,15 +184,17 @@ impl<'a> Forking<'a> {
         interrupt: &Interrupt,
     ) {
         let follower = self.follower.take_if(|it| it.0 == request.side);
-        self.wanted_plain = None;
+        let is_for_readings = self.wanted_plain.take().is_some();
         let Some(result) = result.filter(|_| self.is_on) else {
             return;
         };
         self.unchecked
             .extend((!self.is_settled).then_some(request.side));
-        self.readings_of(request)
-            .plain
-            .push(LogReadings::of(result));
+        let (check, readings) = (self.readings_of(request), LogReadings::of(result));
+        match is_for_readings {
+            true => check.extra_plain.push(readings),
+            false => check.first_plain = Some(readings),
+        }
         let before_pause = result.paused_for.and(result.time_to_gpu_driver);
         let mut launch_time = result.duration + before_pause.unwrap_or_default();
         self.usual_time = self.usual_time.max(launch_time);
@@ -293,7 +295,7 @@ impl<'a> Forking<'a> {
             }
             self.tried.insert(side);
             self.unchecked.remove(&side);
-            self.readings_of(request).watched = LogReadings::of(result);
+            self.readings_of(request).first_forked = LogReadings::of(result);
         } else if request.purpose == LaunchPurpose::Measure {
             self.note_measured(request, result);
         }
@@ -350,37 +352,28 @@ impl<'a> Forking<'a> {
         must_repeat
     }
 
-    /// Holds the forked readings in `cell` to plain ones, unless that has been done for this parent.
+    /// Holds the forked readings of `sides` in `cell` to plain ones, unless that has been done for this parent.
     /// Returns the side whose next launch will be a plain one, if this needs another.
     pub fn review_readings(
         &mut self,
         cell: CellId,
+        sides: &[SideId],
         is_final: bool,
         uses_a_gpu: bool,
     ) -> Option<SideId> {
         self.parent().filter(|it| !it.greeting.is_confirmed)?;
-        let in_cell = self
-            .readings
-            .iter()
-            .filter(|((of, _), it)| *of == cell && !it.measured.is_empty());
         // A plain launch has another seed and layout, and so may differ by a good part of their effect.
         let tolerance = self.shared_seed_effect(uses_a_gpu) / 2.0;
-        let (&(_, side), check) = in_cell.max_by_key(|(key, it)| {
-            (
-                it.agrees(tolerance),
-                it.plain.len(),
-                std::cmp::Reverse(key.1),
-            )
-        })?;
+        let checks = sides
+            .iter()
+            .filter_map(|it| Some((*it, self.readings.get(&(cell, *it))?)));
+        let (side, check) = reading_check::deciding_side(checks, tolerance)?;
         match check.verdict(is_final, tolerance) {
             ReadingsVerdict::Agree => self.memory.parent.as_mut()?.confirm(),
             ReadingsVerdict::NeedMoreRounds => {}
             ReadingsVerdict::NeedAPlainLaunch => self.wanted_plain = Some((cell, side)),
             ReadingsVerdict::Differ => {
-                let row = text::printable(check.furthest_row().unwrap_or("result"));
-                self.stop_for_good(format!(
-                    "{side}'s `{row}` was not that of a plain launch; does it time its imports?"
-                ));
+                self.stop_for_good(format!("{side}'s {}", check.describe_difference()));
             }
         }
         self.wanted_plain.map(|it| it.1)

@@ -3,6 +3,7 @@
 //! while one that computes on many would be distorted. Pinning is undone if the first round shows that
 //! it slows a side.
 
+use super::reading_check::LogReadings;
 use crate::bundle::Bundle;
 use crate::interrupt::Interrupt;
 use crate::launch::gpu::driver_holder::{self, DriverHolder};
@@ -10,11 +11,10 @@ use crate::launch::gpu::telemetry::GpuTelemetry;
 use crate::launch::gpu::{self, GpuInUseMarker};
 use crate::launch::machine;
 use crate::launch::process::pinning;
-use bench_core::model::{BetterDirection, Finding, Machine, Plan, SideId};
-use bench_core::stats;
+use bench_core::model::{Finding, Machine, Plan, SideId};
 use bench_read::output::LaunchResult;
 use bench_read::recipe::GpuApi;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
@@ -29,16 +29,6 @@ const DRIVER_START_TIMEOUT: Duration = Duration::from_secs(30);
 /// Whether pinning has slowed the program, so that the later steps of a search need not try it.
 static HAS_PINNING_SLOWED: AtomicBool = AtomicBool::new(false);
 
-/// Returns a launch's values by name, on a log scale on which higher is better.
-fn scores(result: &LaunchResult) -> HashMap<String, f64> {
-    let scores = result.values.samples.iter().map(|it| {
-        let better = it.better.unwrap_or(BetterDirection::default_for(&it.unit));
-        let score = better.sign() * stats::log_allowing_zero(it.sample.value);
-        (it.name.clone(), score)
-    });
-    scores.collect()
-}
-
 /// What the sides' first launches have shown about their use of the machine.
 #[derive(Default)]
 pub struct MachineDefaults {
@@ -46,7 +36,7 @@ pub struct MachineDefaults {
     /// How many CPUs each side's latest priming launch kept busy.
     busy_cpus: BTreeMap<SideId, f64>,
     /// What each side read before it was pinned by default, until the first round has been reviewed.
-    unpinned_scores: BTreeMap<SideId, HashMap<String, f64>>,
+    unpinned_readings: BTreeMap<SideId, LogReadings>,
     is_slowed_by_pinning: bool,
     affinity_before_pinning: Option<pinning::BenchProcessAffinityGuard>,
     are_chosen: bool,
@@ -59,7 +49,7 @@ impl MachineDefaults {
         self.gpu_api = self.gpu_api.or(result.gpu_api);
         self.busy_cpus.insert(side, result.busy_cpus);
         if !self.are_chosen {
-            self.unpinned_scores.insert(side, scores(result));
+            self.unpinned_readings.insert(side, LogReadings::of(result));
         }
     }
 
@@ -75,17 +65,20 @@ impl MachineDefaults {
     }
 
     pub fn note_measured(&mut self, side: SideId, result: &LaunchResult) {
-        let Some(unpinned) = self.unpinned_scores.get(&side).filter(|_| self.are_chosen) else {
+        let Some(unpinned) = self
+            .unpinned_readings
+            .get(&side)
+            .filter(|_| self.are_chosen)
+        else {
             return;
         };
-        let pinned = scores(result).into_iter();
-        let losses = pinned.filter_map(|(name, score)| Some(unpinned.get(&name)? - score));
-        self.is_slowed_by_pinning |= stats::median(losses) > MAX_LOSS_BY_PINNING;
+        let loss = LogReadings::of(result).loss_against(unpinned);
+        self.is_slowed_by_pinning |= loss > MAX_LOSS_BY_PINNING;
     }
 
     /// Returns the machine without its pinning, if that has slowed a side. Only the first call counts.
     pub fn undo_harmful_pinning(&mut self, machine: &Machine) -> Option<Machine> {
-        self.unpinned_scores.clear();
+        self.unpinned_readings.clear();
         if !std::mem::take(&mut self.is_slowed_by_pinning) {
             return None;
         }
@@ -138,7 +131,7 @@ impl MachineDefaults {
             machine.pinned_cpus = machine::pin(&run.pinning, &machine, telemetry.as_ref());
         }
         if !is_open || machine.pinned_cpus.is_empty() {
-            self.unpinned_scores.clear();
+            self.unpinned_readings.clear();
         }
         Some(machine)
     }

@@ -410,9 +410,14 @@ impl Launcher for ProcessLauncher<'_> {
         }
     }
 
-    fn review_forked_readings(&mut self, cell: CellId, is_final: bool) -> Option<SideId> {
+    fn review_forked_readings(
+        &mut self,
+        cell: CellId,
+        sides: &[SideId],
+        is_final: bool,
+    ) -> Option<SideId> {
         self.forking
-            .review_readings(cell, is_final, self.executor.uses_a_gpu)
+            .review_readings(cell, sides, is_final, self.executor.uses_a_gpu)
     }
 
     fn shared_seed_effect(&self) -> f64 {

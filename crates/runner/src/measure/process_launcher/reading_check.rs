@@ -1,32 +1,46 @@
 //! Checks that launches which start in a quicker way, by being forked or staged, give the readings of
 //! a plain one. They do not if the program times its own start-up.
 
+use bench_core::model::{BetterDirection, SideId};
 use bench_core::stats::{self, RunningMoments};
+use bench_core::text;
 use bench_read::output::LaunchResult;
+use std::cmp::Reverse;
 use std::collections::HashMap;
 
 /// Readings this near, on the log scale, agree however steady the launches are.
 const MIN_TOLERANCE: f64 = 0.03;
 /// A plain reading may lie this many standard deviations from the forked ones.
 const DEVIATIONS: f64 = 3.0;
+/// But scatter adds at most this to the tolerance, or it would excuse any bias in a noisy program.
+const MAX_ALLOWANCE_FOR_SCATTER: f64 = 0.07;
 /// One row in this many may disagree by chance, but not by more than `MAX_STRAY`.
 const ROWS_PER_STRAY: usize = 5;
 const MAX_STRAY: f64 = 0.25;
 /// This many forked launches show their scatter well enough to ask for a plain one.
 const ENOUGH_FORKED: usize = 5;
-/// The first plain launch was watched, and may have been compiling. A second one lies beyond the scatter
-/// of five forked ones one time in 25, and giving up forking costs far more than a third.
-const MAX_PLAIN: usize = 3;
+/// A plain launch lies beyond the scatter of five forked ones one time in 25, and giving up forking costs
+/// far more than another one.
+const MAX_EXTRA_PLAIN: usize = 2;
 
-/// The logarithms of one launch's values, by the metric's name.
+/// One launch's values by the metric's name, on a log scale on which higher is better.
 #[derive(Default)]
 pub struct LogReadings(HashMap<String, f64>);
 
 impl LogReadings {
     pub fn of(result: &LaunchResult) -> LogReadings {
-        let samples = result.values.samples.iter();
-        let logs = samples.map(|it| (it.name.clone(), stats::log_allowing_zero(it.sample.value)));
-        LogReadings(logs.collect())
+        let scores = result.values.samples.iter().map(|it| {
+            let better = it.better.unwrap_or(BetterDirection::default_for(&it.unit));
+            let score = better.sign() * stats::log_allowing_zero(it.sample.value);
+            (it.name.clone(), score)
+        });
+        LogReadings(scores.collect())
+    }
+
+    /// Returns how much worse than the `other`'s these readings are, in the median row.
+    pub fn loss_against(&self, other: &LogReadings) -> f64 {
+        let rows = self.0.iter();
+        stats::median(rows.filter_map(|(name, score)| Some(other.0.get(name)? - score)))
     }
 
     /// Whether these readings are within `tolerance` of the `other`'s, in the rows that both have.
@@ -56,45 +70,74 @@ pub enum ReadingsVerdict {
     Differ,
 }
 
+fn moments_of(launches: &[LogReadings], name: &str) -> RunningMoments {
+    RunningMoments::from_iter(launches.iter().filter_map(|it| it.0.get(name).copied()))
+}
+
 /// The readings of one side, in plain and in forked launches.
 #[derive(Default)]
 pub struct ReadingCheck {
-    pub plain: Vec<LogReadings>,
-    /// The first forked launch, which was watched as the first plain one was.
-    pub watched: LogReadings,
+    /// A first launch was watched, and may have been compiling.
+    pub first_plain: Option<LogReadings>,
+    pub first_forked: LogReadings,
+    /// The plain launches that were made for this check. They take the place of the first one.
+    pub extra_plain: Vec<LogReadings>,
     pub measured: Vec<LogReadings>,
 }
 
 impl ReadingCheck {
+    fn plain_launches(&self) -> usize {
+        self.extra_plain.len() + usize::from(self.first_plain.is_some())
+    }
+
+    fn mean_of_extra_plain(&self) -> LogReadings {
+        let names = self.extra_plain.iter().flat_map(|it| it.0.keys());
+        let means = names.map(|it| (it.clone(), moments_of(&self.extra_plain, it).mean));
+        LogReadings(means.collect())
+    }
+
     /// Returns where the measured launches put a row, and how far from there a launch may lie.
     fn range_of(&self, name: &str, tolerance: f64) -> Option<(f64, f64)> {
-        let values = self.measured.iter().filter_map(|it| it.0.get(name));
-        let moments = RunningMoments::from_iter(values.copied());
+        let moments = moments_of(&self.measured, name);
         (moments.count > 0).then(|| {
             let deviation = (moments.variance() * (1.0 + 1.0 / moments.count as f64)).sqrt();
-            (moments.mean, tolerance.max(DEVIATIONS * deviation))
+            let reach = tolerance.max(DEVIATIONS * deviation);
+            (
+                moments.mean,
+                reach.min(tolerance + MAX_ALLOWANCE_FOR_SCATTER),
+            )
         })
     }
 
-    /// Whether a plain launch reads as the forked ones do. Readings within `tolerance` always agree.
-    pub fn agrees(&self, tolerance: f64) -> bool {
+    /// Whether the plain launches read as the forked ones do. Readings within `tolerance` always agree.
+    fn agrees(&self, tolerance: f64) -> bool {
         let tolerance = tolerance.max(MIN_TOLERANCE);
-        // Watching and tracing may slow both of the first launches alike.
-        let near_watched = |name: &str| {
-            let reach = self.range_of(name, tolerance).map_or(tolerance, |it| it.1);
-            Some((*self.watched.0.get(name)?, reach))
+        let near_measured = |name: &str| self.range_of(name, tolerance);
+        let Some(first) = (self.first_plain.as_ref()).filter(|_| self.extra_plain.is_empty())
+        else {
+            return self.mean_of_extra_plain().agree(near_measured);
         };
-        (self.plain.iter()).any(|plain| {
-            plain.agree(near_watched) || plain.agree(|it| self.range_of(it, tolerance))
-        })
+        // Watching and tracing may slow both of the first launches alike, but cannot speed them up.
+        let near_first_forked = |name: &str| {
+            let (mean, reach) = near_measured(name)?;
+            Some((self.first_forked.0.get(name)?.min(mean), reach))
+        };
+        first.agree(near_measured) || first.agree(near_first_forked)
     }
 
-    /// Returns the row in which the latest plain launch is furthest from the measured ones.
-    pub fn furthest_row(&self) -> Option<&str> {
-        let gaps = self.plain.last()?.0.iter().filter_map(|(name, value)| {
-            Some((name.as_str(), (value - self.range_of(name, 0.0)?.0).abs()))
-        });
-        Some(gaps.max_by(|a, b| a.1.total_cmp(&b.1))?.0)
+    /// Says how the measured launches differ from the extra plain ones, in the row where they do most.
+    pub fn describe_difference(&self) -> String {
+        let plain = self.mean_of_extra_plain().0.into_iter();
+        let gains = plain.filter_map(|(name, it)| Some((self.range_of(&name, 0.0)?.0 - it, name)));
+        let Some((gain, name)) = gains.max_by(|a, b| a.0.abs().total_cmp(&b.0.abs())) else {
+            return "rows were not those of a plain launch".to_owned();
+        };
+        let (name, factor) = (text::printable(&name), gain.abs().exp());
+        let (direction, hint) = match gain > 0.0 {
+            true => ("better", "; does it time its imports?"),
+            false => ("worse", ""),
+        };
+        format!("`{name}` was {factor:.2} times {direction} than in a plain launch{hint}")
     }
 
     /// `is_final` means that no more rounds will come.
@@ -103,12 +146,22 @@ impl ReadingCheck {
             ReadingsVerdict::Agree
         } else if !is_final && self.measured.len() < ENOUGH_FORKED {
             ReadingsVerdict::NeedMoreRounds
-        } else if self.plain.len() < MAX_PLAIN {
+        } else if self.extra_plain.len() < MAX_EXTRA_PLAIN {
             ReadingsVerdict::NeedAPlainLaunch
         } else {
             ReadingsVerdict::Differ
         }
     }
+}
+
+/// Returns the side whose readings decide. A first plain launch that disagrees comes before one that
+/// agrees, since forking may affect the code of one side alone. A side that has had an extra one stays.
+pub fn deciding_side<'a>(
+    checks: impl Iterator<Item = (SideId, &'a ReadingCheck)>,
+    tolerance: f64,
+) -> Option<(SideId, &'a ReadingCheck)> {
+    let measured = checks.filter(|(_, it)| !it.measured.is_empty());
+    measured.max_by_key(|(side, it)| (it.plain_launches(), !it.agrees(tolerance), Reverse(*side)))
 }
 
 #[cfg(test)]
@@ -121,14 +174,19 @@ mod tests {
         LogReadings(named.map(|(row, it)| (row.to_string(), it.ln())).collect())
     }
 
-    fn verdict(plain: &[f64], measured: &[f64], is_final: bool) -> ReadingsVerdict {
-        let launches = |values: &[f64]| values.iter().map(|it| launch(&[*it])).collect();
-        let check = ReadingCheck {
-            plain: launches(plain),
+    fn check(plain: &[f64], measured: &[f64]) -> ReadingCheck {
+        let launches = |values: &[f64]| Vec::from_iter(values.iter().map(|it| launch(&[*it])));
+        let mut plain = launches(plain).into_iter();
+        ReadingCheck {
+            first_plain: plain.next(),
+            extra_plain: plain.collect(),
             measured: launches(measured),
             ..ReadingCheck::default()
-        };
-        check.verdict(is_final, 0.0)
+        }
+    }
+
+    fn verdict(plain: &[f64], measured: &[f64], is_final: bool) -> ReadingsVerdict {
+        check(plain, measured).verdict(is_final, 0.0)
     }
 
     #[test]
@@ -141,23 +199,61 @@ mod tests {
         assert_eq!(verdict(&[112.0, 101.0], &steady, false), Agree);
         assert_eq!(verdict(&[112.0; 2], &steady, false), NeedAPlainLaunch);
         assert_eq!(verdict(&[112.0; 3], &steady, false), Differ);
-        assert_eq!(verdict(&[112.0], &noisy, false), Agree);
+        assert_eq!(verdict(&[109.0], &noisy, false), Agree);
         assert_eq!(verdict(&[200.0; 3], &noisy, false), Differ);
     }
 
     #[test]
+    fn neither_wide_scatter_nor_one_lucky_plain_launch_excuses_a_bias() {
+        let wild = [70.0, 130.0, 100.0, 85.0, 120.0];
+        assert_eq!(verdict(&[125.0], &wild[..2], false), NeedMoreRounds);
+        assert_eq!(verdict(&[125.0; 3], &wild, false), Differ);
+        assert_eq!(verdict(&[125.0, 130.0, 105.0], &wild, false), Differ);
+        assert_eq!(verdict(&[125.0, 115.0, 87.0], &wild, false), Agree);
+    }
+
+    fn agrees_when_watched([plain, forked]: [f64; 2], measured: [f64; 3]) -> bool {
+        let mut check = check(&[plain], &measured);
+        check.first_forked = launch(&[forked]);
+        check.agrees(0.0)
+    }
+
+    #[test]
     fn the_two_watched_launches_may_differ_by_the_scatter_of_the_measured_ones() {
-        let agrees = |measured: [f64; 3]| {
-            let check = ReadingCheck {
-                plain: vec![launch(&[125.0])],
-                watched: launch(&[120.0]),
-                measured: measured.map(|it| launch(&[it])).into(),
-            };
-            check.agrees(0.0)
+        assert!(agrees_when_watched([80.0, 83.3], [98.0, 100.0, 102.0]));
+        assert!(!agrees_when_watched([80.0, 83.3], [100.0; 3]));
+    }
+
+    #[test]
+    fn watching_does_not_explain_why_the_measured_launches_are_worse() {
+        assert!(!agrees_when_watched([125.0; 2], [98.0, 100.0, 102.0]));
+    }
+
+    #[test]
+    fn a_side_that_disagrees_decides_until_its_extra_launch_agrees() {
+        let decides = |a: &[f64], b: &[f64]| {
+            let checks = [a, b].map(|it| check(it, &[100.0; 5]));
+            let sides = [SideId::A, SideId::B].into_iter().zip(&checks);
+            let (side, check) = deciding_side(sides, 0.0).unwrap();
+            (side, check.verdict(false, 0.0))
         };
+        assert_eq!(decides(&[100.0], &[]), (SideId::A, Agree));
+        assert_eq!(decides(&[], &[]), (SideId::A, NeedAPlainLaunch));
+        assert_eq!(decides(&[100.0], &[150.0]), (SideId::B, NeedAPlainLaunch));
+        assert_eq!(decides(&[100.0], &[150.0; 3]), (SideId::B, Differ));
+        // Both first launches were compiling.
+        assert_eq!(decides(&[50.0, 100.0], &[50.0]), (SideId::A, Agree));
+    }
+
+    #[test]
+    fn only_a_forked_reading_that_is_better_is_blamed_on_imports() {
+        let describe = |plain| check(&[plain; 3], &[100.0]).describe_difference();
         assert_eq!(
-            [[98.0, 100.0, 102.0], [100.0; 3]].map(agrees),
-            [true, false]
+            [50.0, 125.0].map(describe),
+            [
+                "`0` was 2.00 times better than in a plain launch; does it time its imports?",
+                "`0` was 1.25 times worse than in a plain launch"
+            ]
         );
     }
 
