@@ -87,6 +87,7 @@ mod with_profilers;
 mod with_python;
 mod with_python_forked_compiles;
 mod with_python_forked_exits;
+mod with_python_forked_memory;
 mod with_python_forking;
 mod with_python_hook;
 mod with_python_kept_warm;

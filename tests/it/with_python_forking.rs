@@ -60,21 +60,6 @@ fn each_launch_has_its_sides_folders_and_its_own_random_numbers() {
 
 #[test]
 #[ignore = "needs Python"]
-fn collecting_the_preloaded_objects_copies_no_memory_and_reserved_memory_stays_unused() {
-    let large = "import mmap\nKEPT = [[] for _ in range(500_000)]\n\
-        RESERVED = mmap.mmap(-1, 1 << 29, flags=mmap.MAP_PRIVATE)";
-    let collect = "import gc, resource\nbefore = resource.getrusage(0)\ngc.collect()\n\
-        faults = resource.getrusage(0).ru_minflt - before.ru_minflt\n\
-        resident = int(open('/proc/self/statm').read().split()[1]) * resource.getpagesize()\n\
-        assert faults < 1000 and resident < 1 << 28, (faults, resident)";
-    let project = twice_as_fast("python3 main.py", large, collect);
-    run(&project, "compare main new")
-        .gives("delta_pct=+100.0")
-        .says(FORKED);
-}
-
-#[test]
-#[ignore = "needs Python"]
 fn a_module_that_only_pythons_compiler_imports_does_not_cost_the_parent() {
     let project = twice_as_fast("python3 -B main.py", "", "import names");
     // Compiling this name imports `unicodedata`, which a launch that finds bytecode would not do.

@@ -23,11 +23,11 @@ import time
 from typing import Any, NoReturn, Sequence
 
 import forked_child
-import shared_pages
 import warm_start
 from hand_over import read
 from preloaded_modules import PreloadedModules
 from quick_exit import QuickExit
+from shared_pages import SharedPages
 
 PR_SET_CHILD_SUBREAPER = 36
 MAX_FILES = 250
@@ -100,6 +100,7 @@ class Parent:
         self.expires_at = 0.0
         self.exit = QuickExit(self.folder)
         self.modules = PreloadedModules(settings, at_start)
+        self.pages = SharedPages()
         forked_child.call_libc(forked_child.LIBC.prctl, PR_SET_CHILD_SUBREAPER, 1)
 
     def serve(self) -> dict[str, Any]:
@@ -164,12 +165,13 @@ class Parent:
             listener.listen()
             preparation_seconds, filter_files = receive_sized(ours)
             opener = self.announce(child, filter_files)
-            files_read = self.modules.files_read if request["seccomp"] else b""
-            outcome = self.run_launch(child, ours, listener, files_read)
+            outcome = self.run_launch(child, ours, listener, request)
         has_ended_as_usual = self.requests.readline()
         if has_ended_as_usual:
             outcome["teardown"] = self.exit.review(json.loads(has_ended_as_usual)["writes"])
         seconds, peak = end_all_children()
+        if not request["times_kernels"] and not outcome.get("refusal"):
+            outcome["copied_late"] = self.pages.review(request["is_measured"])
         if opener:
             opener.join()
         seconds += outcome.get("cpu_seconds", 0) - float(preparation_seconds or 0)
@@ -193,15 +195,17 @@ class Parent:
         return opener
 
     def run_launch(
-        self, child: int, to_child: socket.socket, listener: socket.socket, files_read: bytes
+        self, child: int, to_child: socket.socket, listener: socket.socket, request: Any
     ) -> dict[str, Any]:
+        files_read = self.modules.files_read if request["seccomp"] else b""
+        obstacle = "" if request["times_kernels"] else self.pages.obstacle
         refusal = "starts another Python program, or none"
         while listener in select.select([listener, self.bench], [], [])[0]:
             with listener.accept()[0] as stand_in:
                 data, files = receive_sized(stand_in)
                 python = marshal.loads(data) if data else {}
                 if python and self.modules.are_of_the_program(python):
-                    refusal = self.modules.reason_to_refuse(python)
+                    refusal = self.modules.reason_to_refuse(python) or obstacle
                 if refusal:
                     close_all(files)
                     continue
@@ -231,7 +235,7 @@ class Parent:
             connection.close()
         os.close(self.folder_file)
         if not request["times_kernels"]:
-            shared_pages.copy_all()
+            self.pages.copy_in_child()
         with parent:
             filter_files = [forked_child.install_filter(seccomp)] if seccomp else []
             send_sized(parent, str(time.process_time()).encode(), filter_files)

@@ -33,6 +33,8 @@ pub struct ForkReport {
     pub doubts: Vec<(String, String)>,
     /// What the trial of this launch's exit has seen its teardown do, if anything.
     pub teardown: String,
+    /// Whether this measured launch had to copy much of the parent's memory while its program ran.
+    pub copied_late: bool,
     cpu_seconds: f64,
     peak_kib: f64,
 }
@@ -61,6 +63,7 @@ pub struct ForkRequest {
     /// Whether other launches will confirm whatever this one shows.
     pub only_steers: bool,
     pub times_kernels: bool,
+    pub is_measured: bool,
 }
 
 /// A process that the parent has forked for the next launch.

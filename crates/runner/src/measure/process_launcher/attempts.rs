@@ -242,6 +242,7 @@ impl ProcessLauncher<'_> {
             needs_every_line: recipe.checks.can_object_to_a_line(),
             only_steers: self.plan.spec.is_a_halving_step(),
             times_kernels: recipe.times_kernels(),
+            is_measured: request.purpose == LaunchPurpose::Measure,
         };
         let forked = ForkedLaunch::begin(parent, &fork_request, watch, &launch.command.cpus);
         let forked = match forked {

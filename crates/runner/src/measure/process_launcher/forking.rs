@@ -282,6 +282,9 @@ impl<'a> Forking<'a> {
                 .extend(report.doubts.into_iter().map(|it| it.0));
             return ForkReview::UndoAndRepeat;
         }
+        if report.copied_late {
+            return ForkReview::Repeat;
+        }
         if !report.teardown.is_empty() {
             let effect = text::printable(&report.teardown);
             tracing::info!("launches make Python's whole exit, because {side}'s teardown {effect}");

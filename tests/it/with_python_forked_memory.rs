@@ -1,0 +1,84 @@
+//! Tests that a measured launch does not pay for copying the memory that it shares with its parent.
+#![cfg(target_os = "linux")]
+
+use crate::slow_imports::*;
+use crate::support::*;
+
+/// The end of the module `slow`. It has 36 MB of objects, 128 MiB that no launch writes to, and 512 MiB
+/// that are only reserved.
+const LARGE: &str = "import gc, mmap, resource\nID, KEPT = os.getpid(), [[] for _ in range(500_000)]\n\
+    TABLE, RESERVED = bytearray(b'x') * (1 << 27), mmap.mmap(-1, 1 << 29, flags=mmap.MAP_PRIVATE)\n\
+    def faults_in(work):\n before = resource.getrusage(0).ru_minflt\n work()\n \
+    return resource.getrusage(0).ru_minflt - before\n\
+    def launch_number():\n with open(os.path.dirname(__file__) + '/../launches', 'a') as log:\n  \
+    log.write('x')\n  return log.tell()\n\
+    def mebibytes(kind): return int(open('/proc/self/smaps_rollup').read().split(kind)[1].split()[0]) >> 10";
+
+/// Returns a project whose sides read 100 and 200, less the number of thousands of page faults in `work`.
+fn project_that_counts_faults(work: &str, after: &str) -> TestProject {
+    let [a, b] = [100, 200].map(|it| {
+        let result = speed(&format!("{it} - slow.faults_in(lambda: {work}) // 1000"));
+        format!("import gc, os, slow, sys\nnumber = slow.launch_number()\n{result}{after}")
+    });
+    slow_project("python3 -u main.py", LARGE, &a, &b)
+}
+
+#[track_caller]
+fn assert_no_measured_launch_copies(project: &TestProject) {
+    run(project, "compare main new")
+        .gives("a_value=100 b_value=200 a_spread_pct=0.0 b_spread_pct=0.0")
+        .says(FORKED);
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn only_what_the_program_writes_to_is_copied_in_advance() {
+    let check = "assert slow.ID == os.getpid() or slow.mebibytes('Private_Dirty:') < 100";
+    assert_no_measured_launch_copies(&project_that_counts_faults("gc.collect()", check));
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn a_measured_launch_that_writes_to_other_pages_is_repeated() {
+    let to_new_pages =
+        "[slow.TABLE.__setitem__((number % 16 << 23) + (it << 12), 0) for it in range(2048)]";
+    for work in ["number > 4 and gc.collect()", to_new_pages] {
+        assert_no_measured_launch_copies(&project_that_counts_faults(work, ""));
+    }
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn all_that_is_in_use_is_copied_if_a_launch_cannot_say_what_it_wrote_to() {
+    let leaves_a_child = "if not os.fork(): os.closerange(0, 3); slow.time.sleep(99)";
+    for end in ["os._exit(0)", leaves_a_child] {
+        let after = format!("assert slow.mebibytes('Rss:') < 400\n{end}");
+        assert_no_measured_launch_copies(&project_that_counts_faults("gc.collect()", &after));
+    }
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn launches_that_may_lock_no_memory_are_not_forked() {
+    let project = twice_as_fast("python3 main.py", "", "");
+    let mut bench = bench_with_slow(&project, "compare main new");
+    let forbid_locking = || {
+        const CAP_IPC_LOCK: u64 = 14;
+        let nothing = nix::libc::rlimit {
+            rlim_cur: 0,
+            rlim_max: 0,
+        };
+        // SAFETY: Both are plain system calls. The second fails only for a user who lacks the capability.
+        unsafe {
+            nix::libc::setrlimit(nix::libc::RLIMIT_MEMLOCK, &nothing);
+            nix::libc::prctl(nix::libc::PR_CAPBSET_DROP, CAP_IPC_LOCK);
+        }
+        Ok(())
+    };
+    // SAFETY: The closure allocates nothing and takes no lock.
+    unsafe { std::os::unix::process::CommandExt::pre_exec(&mut bench, forbid_locking) };
+    FinishedCommand::from(bench.output().unwrap())
+        .gives("delta_pct=+100.0")
+        .says("raise `ulimit -l`")
+        .never_says(FORKED);
+}
