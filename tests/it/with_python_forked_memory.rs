@@ -1,4 +1,4 @@
-//! Tests that a measured launch does not pay for copying the memory that it shares with its parent.
+//! Tests that the memory and the garbage collector that a launch gets from its parent do not change its readings.
 #![cfg(target_os = "linux")]
 
 use crate::slow_imports::*;
@@ -81,4 +81,62 @@ fn launches_that_may_lock_no_memory_are_not_forked() {
         .gives("delta_pct=+100.0")
         .says("raise `ulimit -l`")
         .never_says(FORKED);
+}
+
+/// Returns a project in which B reads 200, but only 50 if `is_hit` holds after `work` in a forked launch.
+fn project_that_collects(work: &str, is_hit: &str) -> TestProject {
+    let result = speed(&format!(
+        "50 if slow.ID != os.getpid() and {is_hit} else 200"
+    ));
+    let b = format!("import gc, os, slow\nbefore = gc.get_stats()[2]\n{work}\n{result}");
+    let a = format!("import slow\n{}", speed("100"));
+    slow_project("python3 main.py", "ID = os.getpid()", &a, &b)
+}
+
+const ALLOCATE: &str = "kept = [[] for _ in range(500_000)]";
+
+#[test]
+#[ignore = "needs Python"]
+fn a_candidate_that_meets_the_collector_otherwise_when_forked_is_measured_plain() {
+    let has_collected = "gc.get_stats()[2] != before";
+    for (work, is_hit) in [
+        (ALLOCATE, has_collected),
+        (&format!("gc.collect()\n{ALLOCATE}"), has_collected),
+        (
+            &format!("{ALLOCATE}\nimport atexit; atexit.register(os._exit, 0)"),
+            has_collected,
+        ),
+        ("gc.freeze(); gc.unfreeze()", "True"),
+    ] {
+        let project = project_that_collects(
+            &format!("{work}\nimport sys; sys.stdout.reconfigure(line_buffering=True)"),
+            is_hit,
+        );
+        run(&project, "compare main new")
+            .gives("a_value=100 b_value=200 verdict=faster")
+            .says("B's `speed` was 4.00 times worse than in a plain launch, perhaps because Python's garbage")
+            .never_says(FORKED);
+    }
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn only_a_full_collection_that_python_starts_costs_a_side_a_plain_launch() {
+    let young = "assert gc.isenabled(); kept = [[] for _ in range(20_000)]";
+    for (work, plain_launches) in [
+        (
+            format!(
+                "gc.collect(); assert gc.collect() == gc.collect(0) == 0\n{young}\ngc.collect(generation=2)"
+            ),
+            1,
+        ),
+        (young.to_owned(), 1),
+        (ALLOCATE.to_owned(), 2),
+    ] {
+        let project = project_that_collects(&work, "False");
+        run(&project, "compare main new")
+            .gives("delta_pct=+100.0")
+            .says(FORKED);
+        assert_eq!(imports(&project), plain_launches + 1, "{work}");
+    }
 }

@@ -24,6 +24,7 @@ from typing import Any, NoReturn, Sequence
 
 import forked_child
 import warm_start
+from collector_watch import CollectorWatch
 from hand_over import read
 from preloaded_modules import PreloadedModules
 from quick_exit import QuickExit
@@ -99,7 +100,9 @@ class Parent:
         self.is_confirmed = False
         self.expires_at = 0.0
         self.exit = QuickExit(self.folder)
+        self.collector = CollectorWatch()
         self.modules = PreloadedModules(settings, at_start)
+        self.collector.stop_in_parent()
         self.pages = SharedPages()
         forked_child.call_libc(forked_child.LIBC.prctl, PR_SET_CHILD_SUBREAPER, 1)
 
@@ -172,6 +175,7 @@ class Parent:
         seconds, peak = end_all_children()
         if not request["times_kernels"] and not outcome.get("refusal"):
             outcome["copied_late"] = self.pages.review(request["is_measured"])
+            outcome["depends_on_the_collector"] = self.collector.take_flag()
         if opener:
             opener.join()
         seconds += outcome.get("cpu_seconds", 0) - float(preparation_seconds or 0)
@@ -236,6 +240,8 @@ class Parent:
         os.close(self.folder_file)
         if not request["times_kernels"]:
             self.pages.copy_in_child()
+            self.collector.start_in_child()
+        self.collector.resume_in_child()
         with parent:
             filter_files = [forked_child.install_filter(seccomp)] if seccomp else []
             send_sized(parent, str(time.process_time()).encode(), filter_files)

@@ -35,6 +35,8 @@ pub struct ForkReport {
     pub teardown: String,
     /// Whether this measured launch had to copy much of the parent's memory while its program ran.
     pub copied_late: bool,
+    /// Whether Python's garbage collector may have acted otherwise than it would in a plain launch.
+    pub depends_on_the_collector: bool,
     cpu_seconds: f64,
     peak_kib: f64,
 }

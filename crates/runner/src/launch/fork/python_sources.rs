@@ -9,8 +9,9 @@ macro_rules! modules {
 }
 
 /// The names and sources of the modules that make up a parent.
-pub(super) const PARENT_MODULES: [(&str, &str); 14] = modules![
+pub(super) const PARENT_MODULES: [(&str, &str); 15] = modules![
     "bytecode_cache",
+    "collector_watch",
     "exit_trial",
     "forked_child",
     "hand_over",

@@ -3,11 +3,12 @@
 //! A parent is learnt from a side's plain first launch, or is left from an earlier run. Each side then
 //! gets a forked launch that is watched, and that shows whether the preloaded modules are what this
 //! side would have loaded. Those that are not are left out of a new parent. Last, the readings of the
-//! measured launches are held to a plain launch's, once for each parent.
+//! measured launches are held to a plain launch's, once for each parent. A side whose readings may depend
+//! on Python's garbage collector is held to a plain launch of its own.
 
 use super::compile_cost::CompileCost;
 use super::import_follower::{self, ImportFollower, ParentSettings};
-use super::reading_check::{self, LogReadings, ReadingCheck, ReadingsVerdict};
+use super::reading_check::{self, LogReadings, OwnCheck, ReadingCheck, ReadingsVerdict};
 use crate::bundle::{Bundle, side_folder};
 use crate::interrupt::Interrupt;
 use crate::launch::fork::{self, ForkReport, ParentKey, PreloadedParent};
@@ -300,17 +301,26 @@ impl<'a> Forking<'a> {
             self.unchecked.remove(&side);
             self.readings_of(request).first_forked = LogReadings::of(result);
         } else if request.purpose == LaunchPurpose::Measure {
-            self.note_measured(request, result);
+            self.note_measured(request, result, report.depends_on_the_collector);
         }
         ForkReview::Stands
     }
 
-    fn note_measured(&mut self, request: &LaunchRequest, result: &LaunchResult) {
+    fn note_measured(
+        &mut self,
+        request: &LaunchRequest,
+        result: &LaunchResult,
+        needs_own_check: bool,
+    ) {
         let is_long = result.usage.cpu_s.is_some_and(|it| it >= MIN_CPU_BOUND_S);
         (self.cpu_bound).push(is_long && result.busy_cpus >= MIN_CPU_BOUND_SHARE);
-        if self.parent().is_some_and(|it| !it.greeting.is_confirmed) {
-            let readings = LogReadings::of(result);
-            self.readings_of(request).measured.push(readings);
+        let is_unconfirmed = self.parent().is_some_and(|it| !it.greeting.is_confirmed);
+        let check = self.readings_of(request);
+        if needs_own_check && check.own_check == OwnCheck::NotNeeded {
+            check.own_check = OwnCheck::Due;
+        }
+        if is_unconfirmed || check.own_check == OwnCheck::Due {
+            check.measured.push(LogReadings::of(result));
         }
     }
 
@@ -355,7 +365,7 @@ impl<'a> Forking<'a> {
         must_repeat
     }
 
-    /// Holds the forked readings of `sides` in `cell` to plain ones, unless that has been done for this parent.
+    /// Holds the forked readings of `sides` in `cell` to plain ones, as far as that is still due.
     /// Returns the side whose next launch will be a plain one, if this needs another.
     pub fn review_readings(
         &mut self,
@@ -364,22 +374,39 @@ impl<'a> Forking<'a> {
         is_final: bool,
         uses_a_gpu: bool,
     ) -> Option<SideId> {
-        self.parent().filter(|it| !it.greeting.is_confirmed)?;
+        let is_confirmed = self.parent()?.greeting.is_confirmed;
         // A plain launch has another seed and layout, and so may differ by a good part of their effect.
         let tolerance = self.shared_seed_effect(uses_a_gpu) / 2.0;
-        let checks = sides
-            .iter()
-            .filter_map(|it| Some((*it, self.readings.get(&(cell, *it))?)));
-        let (side, check) = reading_check::deciding_side(checks, tolerance)?;
-        match check.verdict(is_final, tolerance) {
-            ReadingsVerdict::Agree => self.memory.parent.as_mut()?.confirm(),
-            ReadingsVerdict::NeedMoreRounds => {}
-            ReadingsVerdict::NeedAPlainLaunch => self.wanted_plain = Some((cell, side)),
-            ReadingsVerdict::Differ => {
-                self.stop_for_good(format!("{side}'s {}", check.describe_difference()));
+        let checks = (sides.iter()).filter_map(|it| Some((*it, self.readings.get(&(cell, *it))?)));
+        let deciding = reading_check::deciding_side(checks.filter(|_| !is_confirmed), tolerance);
+        let deciding = deciding.map(|it| it.0);
+        for &side in sides {
+            let check = self.readings.entry((cell, side)).or_default();
+            if deciding != Some(side) && check.own_check != OwnCheck::Due {
+                continue;
+            }
+            match check.verdict(is_final, tolerance) {
+                ReadingsVerdict::Agree => {
+                    if check.own_check == OwnCheck::Due {
+                        check.own_check = OwnCheck::Passed;
+                    }
+                    if deciding == Some(side) {
+                        self.memory.parent.as_mut()?.confirm();
+                    }
+                }
+                ReadingsVerdict::NeedMoreRounds => {}
+                ReadingsVerdict::NeedAPlainLaunch => {
+                    self.wanted_plain = Some((cell, side));
+                    return Some(side);
+                }
+                ReadingsVerdict::Differ => {
+                    let cause = format!("{side}'s {}", check.describe_difference());
+                    self.stop_for_good(cause);
+                    return None;
+                }
             }
         }
-        self.wanted_plain.map(|it| it.1)
+        None
     }
 
     /// Returns the largest change, as a share, that may only be due to what forked launches share.

@@ -74,6 +74,15 @@ fn moments_of(launches: &[LogReadings], name: &str) -> RunningMoments {
     RunningMoments::from_iter(launches.iter().filter_map(|it| it.0.get(name).copied()))
 }
 
+/// Whether a side needs a plain launch of its own, since another side's cannot vouch for it.
+#[derive(Default, PartialEq, Eq)]
+pub enum OwnCheck {
+    #[default]
+    NotNeeded,
+    Due,
+    Passed,
+}
+
 /// The readings of one side, in plain and in forked launches.
 #[derive(Default)]
 pub struct ReadingCheck {
@@ -83,6 +92,7 @@ pub struct ReadingCheck {
     /// The plain launches that were made for this check. They take the place of the first one.
     pub extra_plain: Vec<LogReadings>,
     pub measured: Vec<LogReadings>,
+    pub own_check: OwnCheck,
 }
 
 impl ReadingCheck {
@@ -133,9 +143,11 @@ impl ReadingCheck {
             return "rows were not those of a plain launch".to_owned();
         };
         let (name, factor) = (text::printable(&name), gain.abs().exp());
-        let (direction, hint) = match gain > 0.0 {
-            true => ("better", "; does it time its imports?"),
-            false => ("worse", ""),
+        let direction = if gain > 0.0 { "better" } else { "worse" };
+        let hint = match self.own_check {
+            OwnCheck::Due => ", perhaps because Python's garbage collector acts otherwise",
+            _ if gain > 0.0 => "; does it time its imports?",
+            _ => "",
         };
         format!("`{name}` was {factor:.2} times {direction} than in a plain launch{hint}")
     }
