@@ -83,36 +83,33 @@ fn launches_that_may_lock_no_memory_are_not_forked() {
         .never_says(FORKED);
 }
 
-/// Returns a project in which B reads 200, but only 50 if `is_hit` holds after `work` in a forked launch.
-fn project_that_collects(work: &str, is_hit: &str) -> TestProject {
-    let result = speed(&format!(
-        "50 if slow.ID != os.getpid() and {is_hit} else 200"
-    ));
-    let b = format!("import gc, os, slow\nbefore = gc.get_stats()[2]\n{work}\n{result}");
-    let a = format!("import slow\n{}", speed("100"));
-    slow_project("python3 main.py", "ID = os.getpid()", &a, &b)
+/// Returns a project whose sides first run these statements. B reads 200, but 50 if it is forked and
+/// `differs_when_forked`.
+fn project_that_collects([a, b]: [&str; 2], differs_when_forked: u8) -> TestProject {
+    let of_b = format!("200 - 150 * {differs_when_forked} * (slow.ID != os.getpid())");
+    let [a, b] = [(a, "100"), (b, &of_b)]
+        .map(|(work, value)| format!("import atexit, gc, os, slow\n{work}\n{}", speed(value)));
+    slow_project("python3 -u main.py", "ID = os.getpid()", &a, &b)
 }
 
-const ALLOCATE: &str = "kept = [[] for _ in range(500_000)]";
+/// These reach a full collection, and only young ones.
+const MANY_OBJECTS: &str = "kept = [[] for _ in range(500_000)]";
+const FEW_OBJECTS: &str = "kept = [[] for _ in range(20_000)]";
 
 #[test]
 #[ignore = "needs Python"]
 fn a_candidate_that_meets_the_collector_otherwise_when_forked_is_measured_plain() {
-    let has_collected = "gc.get_stats()[2] != before";
-    for (work, is_hit) in [
-        (ALLOCATE, has_collected),
-        (&format!("gc.collect()\n{ALLOCATE}"), has_collected),
-        (
-            &format!("{ALLOCATE}\nimport atexit; atexit.register(os._exit, 0)"),
-            has_collected,
-        ),
-        ("gc.freeze(); gc.unfreeze()", "True"),
+    let after_a_request = format!("gc.collect()\n{MANY_OBJECTS}");
+    let ends_abruptly = format!("{MANY_OBJECTS}\natexit.register(os._exit, 0)");
+    for work in [
+        [MANY_OBJECTS; 2],
+        [&after_a_request; 2].map(String::as_str),
+        ["", &ends_abruptly],
+        ["", "gc.freeze(); gc.unfreeze()"],
+        ["", FEW_OBJECTS],
+        [FEW_OBJECTS, ""],
     ] {
-        let project = project_that_collects(
-            &format!("{work}\nimport sys; sys.stdout.reconfigure(line_buffering=True)"),
-            is_hit,
-        );
-        run(&project, "compare main new")
+        run(&project_that_collects(work, 1), "compare main new")
             .gives("a_value=100 b_value=200 verdict=faster")
             .says("B's `speed` was 4.00 times worse than in a plain launch, perhaps because Python's garbage")
             .never_says(FORKED);
@@ -121,22 +118,18 @@ fn a_candidate_that_meets_the_collector_otherwise_when_forked_is_measured_plain(
 
 #[test]
 #[ignore = "needs Python"]
-fn only_a_full_collection_that_python_starts_costs_a_side_a_plain_launch() {
-    let young = "assert gc.isenabled(); kept = [[] for _ in range(20_000)]";
+fn sides_that_allocate_alike_and_collect_only_on_request_share_one_plain_launch() {
+    let on_request =
+        "assert gc.isenabled(); gc.collect(); assert gc.collect() == gc.collect(0) == 0";
     for (work, plain_launches) in [
-        (
-            format!(
-                "gc.collect(); assert gc.collect() == gc.collect(0) == 0\n{young}\ngc.collect(generation=2)"
-            ),
-            1,
-        ),
-        (young.to_owned(), 1),
-        (ALLOCATE.to_owned(), 2),
+        ([on_request; 2], 1),
+        ([FEW_OBJECTS; 2], 1),
+        ([MANY_OBJECTS; 2], 2),
     ] {
-        let project = project_that_collects(&work, "False");
+        let project = project_that_collects(work, 0);
         run(&project, "compare main new")
             .gives("delta_pct=+100.0")
             .says(FORKED);
-        assert_eq!(imports(&project), plain_launches + 1, "{work}");
+        assert_eq!(imports(&project), plain_launches + 1, "{work:?}");
     }
 }

@@ -174,8 +174,9 @@ class Parent:
             outcome["teardown"] = self.exit.review(json.loads(has_ended_as_usual)["writes"])
         seconds, peak = end_all_children()
         if not request["times_kernels"] and not outcome.get("refusal"):
-            outcome["copied_late"] = self.pages.review(request["is_measured"])
-            outcome["depends_on_the_collector"] = self.collector.take_flag()
+            program, is_measured = request["program"], request["is_measured"]
+            outcome["copied_late"] = self.pages.review(is_measured)
+            outcome["depends_on_the_collector"] = self.collector.review(program, is_measured)
         if opener:
             opener.join()
         seconds += outcome.get("cpu_seconds", 0) - float(preparation_seconds or 0)
