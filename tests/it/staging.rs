@@ -19,7 +19,7 @@ fn program_logging_phases(pause_at: &str, speed: u32) -> String {
         ("init", "k:1")
     };
     format!(
-        "exec cuda 'say:device: one' {before} {starts} sleep:400 {has_started} {after} {works} k:{speed} sleep:20 {has_worked} 'say:speed: {speed}.00 H/s'"
+        "exec cuda 'say:device: one' {before} {starts} sleep:400 {has_started} {after} {works} k:{speed}000 sleep:20 {has_worked} 'say:speed: {speed}.00 H/s'"
     )
 }
 
