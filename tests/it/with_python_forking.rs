@@ -34,6 +34,28 @@ fn every_way_to_start_python_is_forked_and_runs_as_it_would() {
 
 #[test]
 #[ignore = "needs Python"]
+fn the_python_with_the_slowest_imports_is_forked_unless_it_is_a_worker() {
+    let [a, b] = ["100", "200"].map(|it| {
+        "import multiprocessing, os, slow\nif __name__ == '__main__':\n \
+        worker = multiprocessing.get_context('spawn').Process(); worker.start(); worker.join()\n \
+        log = os.path.dirname(slow.__file__) + '/../forked'\n \
+        print(slow.ID != os.getpid(), file=open(log, 'w'), flush=True)\n "
+            .to_owned()
+            + &speed(it)
+    });
+    let slower_in_a_worker = "import sys\nID = os.getpid()\ntime.sleep(0.3 * ('--multiprocessing-fork' in sys.orig_argv))";
+    let by_a_runner =
+        "python3 -c 'import subprocess; subprocess.run([\\\"python3\\\", \\\"main.py\\\"])'";
+    for command in ["python3 main.py", by_a_runner] {
+        let project = slow_project(command, slower_in_a_worker, &a, &b);
+        let ran = run(&project, "compare main new");
+        ran.gives("delta_pct=+100.0").says(FORKED);
+        assert_eq!(project.read("forked"), "True\n", "{command}");
+    }
+}
+
+#[test]
+#[ignore = "needs Python"]
 fn each_launch_has_its_sides_folders_and_its_own_random_numbers() {
     let noted = "import random, tempfile\nCACHE = os.path.expanduser('~/.slow')\nos.makedirs(CACHE, exist_ok=True)\n\
         FOLDER, TEMPORARY = os.getcwd(), tempfile.gettempdir()\nos.environ['SLOW_CACHE'] = CACHE";
@@ -157,6 +179,11 @@ fn on_any_doubt_the_launches_are_plain_and_the_report_says_why() {
             speed(&format!("{value} * (1 + 9 * (time.time() - start < 0.2))"))
         )
     };
+    let by_hook = |value| {
+        let hook = "import sys\nfrom importlib.machinery import *\nclass Rewriter(SourceFileLoader): pass\n\
+            sys.path_hooks.insert(0, lambda it: FileFinder(it, (Rewriter, ['.py'])))\nsys.path_importer_cache.clear()";
+        format!("{hook}\nimport slow\n{}", speed(value))
+    };
     let by_wrapper = "sh -c 'test -e changed && export X=1; python3 main.py'";
     let nice = "nice python3 main.py";
     for (project, cause) in [
@@ -177,6 +204,10 @@ fn on_any_doubt_the_launches_are_plain_and_the_report_says_why() {
             "B has another X in its environment",
         ),
         (twice_as_fast(nice, "", ""), "other limits or priorities"),
+        (
+            slow_project("python3 main.py", "", &by_hook("100"), &by_hook("200")),
+            "the import hook `Rewriter` loads its slow modules",
+        ),
         (
             slow_project(
                 "python3 main.py",

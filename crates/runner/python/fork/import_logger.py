@@ -26,7 +26,7 @@ class ImportLogger:
         self.load = BOOTSTRAP._load_unlocked
         self.current_thread = sys.modules["_thread"].get_ident
         self.main_thread = self.current_thread()
-        self.is_inside_an_import = False
+        self.kind_being_loaded = "project"
         # The environment as it would be if only other projects' modules had changed it.
         self.expected = dict(os.environ)
 
@@ -44,18 +44,25 @@ class ImportLogger:
         utf8_mode = b"PYTHONUTF8=%d" % sys.flags.utf8_mode
         self.write("environment", *(b"=".join(it) for it in os.environb.items()), utf8_mode)
         self.write("interpreter", *map(os.fsencode, python["interpreter"]))
+        self.write("starter", b"%d" % os.getppid())
         BOOTSTRAP._load_unlocked = self.load_and_log
 
     def load_and_log(self, spec: ModuleSpec) -> Any:
         if self.current_thread() != self.main_thread or not spec.has_location:
             return self.load(spec)
-        is_others = type(spec.loader).__name__ in STANDARD_LOADERS
-        is_others = is_others and not self.side.is_project_code(str(spec.origin))
-        was_inside, self.is_inside_an_import = self.is_inside_an_import, is_others
+        if self.side.is_project_code(str(spec.origin)):
+            kind = "project"
+        else:
+            kind = "other" if type(spec.loader).__name__ in STANDARD_LOADERS else "hooked"
+        outer_kind, self.kind_being_loaded = self.kind_being_loaded, kind
         try:
-            return self.load_outermost(spec) if is_others and not was_inside else self.load(spec)
+            if kind == "other" and outer_kind != "other":
+                return self.load_outermost(spec)
+            if kind == "hooked" and outer_kind == "project":
+                return self.load_through_a_hook(spec)
+            return self.load(spec)
         finally:
-            self.is_inside_an_import = was_inside
+            self.kind_being_loaded = outer_kind
 
     def now(self) -> float:
         """Counts the time that the bytecode has saved too, since a plain launch would spend it."""
@@ -69,4 +76,13 @@ class ImportLogger:
             return self.load(spec)
         finally:
             apply(differences(before, os.environ), self.expected)
-            self.write("end", str(self.now() - began).encode())
+            self.write("end", str(self.now() - began).encode(), spec.name.encode())
+
+    def load_through_a_hook(self, spec: ModuleSpec) -> Any:
+        """A hook may rewrite the module, as pytest's does, so a parent cannot load it alike."""
+        began = self.now()
+        try:
+            return self.load(spec)
+        finally:
+            hook = type(spec.loader).__name__
+            self.write("hooked", str(self.now() - began).encode(), hook.encode())

@@ -5,7 +5,8 @@
 use crate::interrupt::Interrupt;
 use crate::launch::fork::{ImportLog, ParentKey, PreloadedParent, StartingParent};
 use crate::launch::process::ProcessCommand;
-use anyhow::Result;
+use anyhow::{Result, bail};
+use bench_core::text;
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -101,10 +102,28 @@ impl ImportFollower {
         let import_time = self.follow_slowest_python().unwrap_or_default();
         let starting = self.starting.take();
         let Some(starting) = starting.filter(|_| is_worth_forking(import_time, launch)) else {
-            return Ok(None);
+            return self.refuse_slow_hooks(launch).map(|()| None);
         };
         self.log.borrow_mut().complete()?;
         let timeout = EXTRA_TIME_FOR_PARENT + 2 * import_time;
         starting?.ready(timeout, interrupt).await.map(Some)
+    }
+
+    /// Fails if forking would be worth it, but for an import hook.
+    fn refuse_slow_hooks(&self, launch: Duration) -> Result<()> {
+        let mut log = self.log.borrow_mut();
+        let mut hooks = (log.slowest_python().into_iter()).flat_map(|it| &it.hooked_imports);
+        let Some((hook, _)) = hooks.find(|it| is_worth_forking(*it.1, launch)) else {
+            return Ok(());
+        };
+        if hook == "AssertionRewritingHook" {
+            bail!(
+                "pytest rewrites its slow modules; narrow `python_files`, or pass --assert=plain"
+            );
+        }
+        bail!(
+            "the import hook `{}` loads its slow modules",
+            text::printable(hook)
+        )
     }
 }
