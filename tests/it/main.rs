@@ -88,6 +88,7 @@ mod with_python;
 mod with_python_forked_compiles;
 mod with_python_forked_exits;
 mod with_python_forked_memory;
+mod with_python_forked_threads;
 mod with_python_forking;
 mod with_python_hook;
 mod with_python_kept_warm;

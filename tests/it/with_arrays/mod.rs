@@ -4,6 +4,7 @@
 mod calls;
 mod files;
 mod gpu_clock;
+mod threads;
 
 use crate::support::*;
 

@@ -26,6 +26,7 @@ import forked_child
 import warm_start
 from collector_watch import CollectorWatch
 from hand_over import read
+from launch_threads import LaunchThreads
 from preloaded_modules import PreloadedModules
 from quick_exit import QuickExit
 from shared_pages import SharedPages
@@ -97,12 +98,14 @@ class Parent:
         with open(os.devnull) as nothing:
             os.dup2(nothing.fileno(), 0)
         self.folder_file = os.open(self.folder, os.O_RDONLY)
-        self.is_confirmed = False
+        # The programs whose forked launches have been found to read as a plain one does.
+        self.confirmed: set[str] = set()
         self.expires_at = 0.0
         self.exit = QuickExit(self.folder)
         self.collector = CollectorWatch()
         self.modules = PreloadedModules(settings, at_start)
         self.collector.stop_in_parent()
+        self.threads = LaunchThreads()
         self.pages = SharedPages()
         forked_child.call_libc(forked_child.LIBC.prctl, PR_SET_CHILD_SUBREAPER, 1)
 
@@ -121,7 +124,7 @@ class Parent:
                             if python:
                                 return python
                         elif request["kind"] == "confirm":
-                            self.is_confirmed = True
+                            self.confirmed.add(request["program"])
                         else:
                             keep_seconds = request["keep_seconds"]
                             self.exit.begin_command()
@@ -144,7 +147,7 @@ class Parent:
         self.reply(
             modules=len(self.modules.graph.changes_before),
             seconds=self.modules.seconds,
-            is_confirmed=self.is_confirmed,
+            confirmed=sorted(self.confirmed),
             changed_file=self.modules.changed_file(),
         )
 
@@ -175,7 +178,9 @@ class Parent:
         seconds, peak = end_all_children()
         if not request["times_kernels"] and not outcome.get("refusal"):
             program, is_measured = request["program"], request["is_measured"]
-            outcome["copied_late"] = self.pages.review(is_measured)
+            outcome["has_used_threads"], has_started_late = self.threads.review()
+            has_copied_late = self.pages.review(is_measured)
+            outcome["was_unprepared"] = has_copied_late or (is_measured and has_started_late)
             outcome["depends_on_the_collector"] = self.collector.review(program, is_measured)
         if opener:
             opener.join()
@@ -184,7 +189,7 @@ class Parent:
         outcome["peak_kib"] = max(outcome.get("peak_kib", 0), peak)
         if request["seccomp"] and not outcome.get("refusal") and has_ended_as_usual:
             outcome["doubts"] = self.modules.doubts()
-        self.reply(**outcome)
+        self.reply(program=request["program"], **outcome)
         return None
 
     def announce(self, child: int, filter_files: list[int]) -> threading.Thread | None:
@@ -253,6 +258,8 @@ class Parent:
         python: dict[str, Any] = marshal.loads(data)
         forked_child.take_over_files(python["files"], files)
         forked_child.become(python, self.modules.graph)
+        if not request["times_kernels"]:
+            self.threads.start_in_child()
         if request["is_warm"]:
             warm_start.skip_compile_workers()
         if seccomp:

@@ -26,6 +26,8 @@ const HUNG_AFTER: Duration = Duration::from_secs(5);
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct ForkReport {
+    /// The `program` of its request.
+    pub program: String,
     /// How the launch's Python was unlike the parent, if it therefore ran the program by itself.
     pub refusal: Option<String>,
     /// For a watched launch, the preloaded modules that this side would not have loaded as they are,
@@ -33,8 +35,10 @@ pub struct ForkReport {
     pub doubts: Vec<(String, String)>,
     /// What the trial of this launch's exit has seen its teardown do, if anything.
     pub teardown: String,
-    /// Whether this measured launch had to copy much of the parent's memory while its program ran.
-    pub copied_late: bool,
+    /// Whether this measured launch had to copy much of the parent's memory, or to start a library's
+    /// threads again, while its program ran. The next launch does that in advance.
+    pub was_unprepared: bool,
+    pub has_used_threads: bool,
     /// Whether Python's garbage collector may have acted otherwise than it would in a plain launch.
     pub depends_on_the_collector: bool,
     cpu_seconds: f64,

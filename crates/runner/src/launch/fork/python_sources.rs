@@ -9,7 +9,7 @@ macro_rules! modules {
 }
 
 /// The names and sources of the modules that make up a parent.
-pub(super) const PARENT_MODULES: [(&str, &str); 15] = modules![
+pub(super) const PARENT_MODULES: [(&str, &str); 16] = modules![
     "bytecode_cache",
     "collector_watch",
     "exit_trial",
@@ -17,6 +17,7 @@ pub(super) const PARENT_MODULES: [(&str, &str); 15] = modules![
     "hand_over",
     "import_graph",
     "import_position",
+    "launch_threads",
     "light_teardown",
     "parent",
     "preload",

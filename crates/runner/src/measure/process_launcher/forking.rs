@@ -4,11 +4,11 @@
 //! gets a forked launch that is watched, and that shows whether the preloaded modules are what this
 //! side would have loaded. Those that are not are left out of a new parent. Last, the readings of the
 //! measured launches are held to a plain launch's, once for each parent. A side whose readings may depend
-//! on Python's garbage collector is held to a plain launch of its own.
+//! on Python's garbage collector, or on threads, is held to a plain launch of its own.
 
 use super::compile_cost::CompileCost;
 use super::import_follower::{self, ImportFollower, ParentSettings};
-use super::reading_check::{self, LogReadings, OwnCheck, ReadingCheck, ReadingsVerdict};
+use super::reading_check::{self, ForkHazard, LogReadings, ReadingCheck, ReadingsVerdict};
 use crate::bundle::{Bundle, side_folder};
 use crate::interrupt::Interrupt;
 use crate::launch::fork::{self, ForkReport, ParentKey, PreloadedParent};
@@ -251,7 +251,7 @@ impl<'a> Forking<'a> {
                 return ForkReview::Repeat;
             }
         };
-        if let Some(refusal) = report.refusal {
+        if let Some(refusal) = &report.refusal {
             // A parent from before may only be out of date. Otherwise the sides differ in this.
             match self.tried.is_empty() && watch.is_some() {
                 true => self.replace_parent(format!("{side} {refusal}")),
@@ -283,7 +283,7 @@ impl<'a> Forking<'a> {
                 .extend(report.doubts.into_iter().map(|it| it.0));
             return ForkReview::UndoAndRepeat;
         }
-        if report.copied_late {
+        if report.was_unprepared {
             return ForkReview::Repeat;
         }
         if !report.teardown.is_empty() {
@@ -301,7 +301,7 @@ impl<'a> Forking<'a> {
             self.unchecked.remove(&side);
             self.readings_of(request).first_forked = LogReadings::of(result);
         } else if request.purpose == LaunchPurpose::Measure {
-            self.note_measured(request, result, report.depends_on_the_collector);
+            self.note_measured(request, result, report);
         }
         ForkReview::Stands
     }
@@ -310,18 +310,20 @@ impl<'a> Forking<'a> {
         &mut self,
         request: &LaunchRequest,
         result: &LaunchResult,
-        needs_own_check: bool,
+        report: ForkReport,
     ) {
         let is_long = result.usage.cpu_s.is_some_and(|it| it >= MIN_CPU_BOUND_S);
         (self.cpu_bound).push(is_long && result.busy_cpus >= MIN_CPU_BOUND_SHARE);
-        let is_unconfirmed = self.parent().is_some_and(|it| !it.greeting.is_confirmed);
         let check = self.readings_of(request);
-        if needs_own_check && check.own_check == OwnCheck::NotNeeded {
-            check.own_check = OwnCheck::Due;
+        if check.measured.is_empty() {
+            check.program = report.program;
         }
-        if is_unconfirmed || check.own_check == OwnCheck::Due {
-            check.measured.push(LogReadings::of(result));
+        if report.depends_on_the_collector {
+            check.hazard = Some(ForkHazard::Collector);
+        } else if report.has_used_threads {
+            check.hazard.get_or_insert(ForkHazard::Threads);
         }
+        check.measured.push(LogReadings::of(result));
     }
 
     /// Returns a file of the parent or of another side that a launch of `side` has used. A module
@@ -352,6 +354,9 @@ impl<'a> Forking<'a> {
     fn stop_for_good(&mut self, cause: String) {
         (self.memory.parent, self.memory.obstacle) = (None, Some(cause.clone()));
         self.stop(cause);
+        if self.plan.spec.keep_warm.is_some() {
+            tracing::info!("so no Python is kept warm");
+        }
     }
 
     /// Returns whether the first launches must be made again, since some were not forked from the
@@ -374,26 +379,26 @@ impl<'a> Forking<'a> {
         is_final: bool,
         uses_a_gpu: bool,
     ) -> Option<SideId> {
-        let is_confirmed = self.parent()?.greeting.is_confirmed;
+        let confirmed = self.parent()?.greeting.confirmed.clone();
         // A plain launch has another seed and layout, and so may differ by a good part of their effect.
         let tolerance = self.shared_seed_effect(uses_a_gpu) / 2.0;
         let checks = (sides.iter()).filter_map(|it| Some((*it, self.readings.get(&(cell, *it))?)));
-        let deciding = reading_check::deciding_side(checks.filter(|_| !is_confirmed), tolerance);
+        let deciding =
+            reading_check::deciding_side(checks.filter(|_| confirmed.is_empty()), tolerance);
         let deciding = deciding.map(|it| it.0);
         for &side in sides {
             let check = self.readings.entry((cell, side)).or_default();
-            if deciding != Some(side) && check.own_check != OwnCheck::Due {
+            let needs_own_check = match check.hazard {
+                Some(ForkHazard::Collector) => true,
+                // A GPU's driver always has threads, and starts them in each launch.
+                Some(ForkHazard::Threads) => !uses_a_gpu && !self.plan.spec.is_a_halving_step(),
+                None => false,
+            };
+            if deciding != Some(side) && (!needs_own_check || confirmed.contains(&check.program)) {
                 continue;
             }
             match check.verdict(is_final, tolerance) {
-                ReadingsVerdict::Agree => {
-                    if check.own_check == OwnCheck::Due {
-                        check.own_check = OwnCheck::Passed;
-                    }
-                    if deciding == Some(side) {
-                        self.memory.parent.as_mut()?.confirm();
-                    }
-                }
+                ReadingsVerdict::Agree => self.memory.parent.as_mut()?.confirm(&check.program),
                 ReadingsVerdict::NeedMoreRounds => {}
                 ReadingsVerdict::NeedAPlainLaunch => {
                     self.wanted_plain = Some((cell, side));

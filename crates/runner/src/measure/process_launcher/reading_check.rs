@@ -74,13 +74,12 @@ fn moments_of(launches: &[LogReadings], name: &str) -> RunningMoments {
     RunningMoments::from_iter(launches.iter().filter_map(|it| it.0.get(name).copied()))
 }
 
-/// Whether a side needs a plain launch of its own, since another side's cannot vouch for it.
-#[derive(Default, PartialEq, Eq)]
-pub enum OwnCheck {
-    #[default]
-    NotNeeded,
-    Due,
-    Passed,
+/// What may act otherwise in a side's forked launches, so that another side's plain launch cannot vouch
+/// for them.
+#[derive(Clone, Copy)]
+pub enum ForkHazard {
+    Collector,
+    Threads,
 }
 
 /// The readings of one side, in plain and in forked launches.
@@ -92,7 +91,9 @@ pub struct ReadingCheck {
     /// The plain launches that were made for this check. They take the place of the first one.
     pub extra_plain: Vec<LogReadings>,
     pub measured: Vec<LogReadings>,
-    pub own_check: OwnCheck,
+    /// What the parent knows this side's code and settings by.
+    pub program: String,
+    pub hazard: Option<ForkHazard>,
 }
 
 impl ReadingCheck {
@@ -144,10 +145,13 @@ impl ReadingCheck {
         };
         let (name, factor) = (text::printable(&name), gain.abs().exp());
         let direction = if gain > 0.0 { "better" } else { "worse" };
-        let hint = match self.own_check {
-            OwnCheck::Due => ", perhaps because Python's garbage collector acts otherwise",
+        let hint = match self.hazard {
+            Some(ForkHazard::Collector) => {
+                ", perhaps because Python's garbage collector acts otherwise"
+            }
             _ if gain > 0.0 => "; does it time its imports?",
-            _ => "",
+            Some(ForkHazard::Threads) => ", perhaps because a library's threads act otherwise",
+            None => "",
         };
         format!("`{name}` was {factor:.2} times {direction} than in a plain launch{hint}")
     }
