@@ -280,12 +280,17 @@ fn wall_time_the_fixed_schedule_and_a_refusal_are_never_forked() {
 #[ignore = "needs Python"]
 fn a_small_difference_in_busy_python_is_measured_on_plain_launches() {
     let busy = "import slow, time\nwhile time.process_time() < 0.25: pass\n";
-    let [a, b] = ["1000", "1050"]
-        .map(|it| format!("{it} + time.time_ns() % 997 / 1e5"))
-        .map(|it| format!("{busy}{}", speed(&it)));
-    let project = slow_project("python3 main.py", "", &a, &b);
-    let ran = run(&project, "compare main new").gives("delta_pct=+5.0 verdict=faster");
-    ran.says("may come from the hash seed").never_says(FORKED);
+    for (of_b, result) in [
+        ("1050", "delta_pct=+5.0 verdict=faster"),
+        ("830", "delta_pct=-17.0 verdict=slower"),
+    ] {
+        let [a, b] = ["1000", of_b]
+            .map(|it| format!("{it} + time.time_ns() % 997 / 1e5"))
+            .map(|it| format!("{busy}{}", speed(&it)));
+        let project = slow_project("python3 main.py", "", &a, &b);
+        let ran = run(&project, "compare main new").gives(result);
+        ran.says("may come from the hash seed").never_says(FORKED);
+    }
 }
 
 #[test]

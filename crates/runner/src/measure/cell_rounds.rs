@@ -172,11 +172,20 @@ impl<'a> CellRounds<'a> {
         {
             return Ok(self.start_again(session));
         }
-        if session.start_method() == StartMethod::Forked && self.is_worth_measuring(session) {
+        // A review's plain launches may use up the time, so that the last review is due after all.
+        let mut was_final = None;
+        while session.start_method() == StartMethod::Forked && self.is_worth_measuring(session) {
             // This allows for the time that passes until the cell is asked whether it goes on.
             let spent = session.launcher.now() - began + self.round_time() / 2;
             let decision = self.decide(session, time_left.saturating_sub(spent));
-            let rounds = (self.rounds, decision != StopDecision::KeepMeasuring);
+            let is_final = decision != StopDecision::KeepMeasuring;
+            if was_final
+                .replace(is_final)
+                .is_some_and(|it| it || !is_final)
+            {
+                break;
+            }
+            let rounds = (self.rounds, is_final);
             let window_mode = self.warmup_plan.window_mode;
             let before = self.active_sides.spent;
             forked_rounds::review(session, &mut self.active_sides, window_mode, rounds).await?;

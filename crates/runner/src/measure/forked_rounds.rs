@@ -76,7 +76,9 @@ fn differ_by_less(
     changes.any(|(metric, it)| {
         // A gate that requires a gain rejects a loss and a smaller gain alike.
         let gain = it.first_log_ratio() * measurements.metrics[*metric].better.sign();
-        (smallest..share).contains(&gain.abs())
+        // A fall of 17% is more than that on the log scale.
+        let size = gain.abs().min(it.first_log_ratio().exp_m1().abs());
+        (smallest..share).contains(&size)
             && (plan.spec.require_faster_pct).is_none_or(|pct| 100.0 * gain > pct)
             && sides.iter().any(|side| varies(*metric, *side))
     })
