@@ -59,6 +59,24 @@ fn all_that_is_in_use_is_copied_if_a_launch_cannot_say_what_it_wrote_to() {
 
 #[test]
 #[ignore = "needs Python"]
+fn each_launch_has_another_layout_of_the_heap() {
+    let module =
+        "import ctypes\nmalloc = ctypes.CDLL(None).malloc\nmalloc.restype = ctypes.c_void_p";
+    let note = "blocks = [slow.malloc(1 << 10 + it % 7) for it in range(70)]\n\
+        print(blocks, file=open(os.path.dirname(slow.__file__) + '/../layouts', 'a'), flush=True)";
+    let project = twice_as_fast("python3 main.py", module, note);
+    for _ in 0..4 {
+        run(&project, "compare main new --keep-warm 1m").says(FORKED);
+    }
+    run(&project, "clean").exits(0);
+    let layouts = project.read("layouts");
+    let distinct = std::collections::HashSet::<_>::from_iter(layouts.lines());
+    // Now and then a launch allocates next to nothing in advance.
+    assert!(distinct.len() + 2 >= layouts.lines().count(), "{layouts}");
+}
+
+#[test]
+#[ignore = "needs Python"]
 fn launches_that_may_lock_no_memory_are_not_forked() {
     let project = twice_as_fast("python3 main.py", "", "");
     let mut bench = bench_with_slow(&project, "compare main new");

@@ -23,6 +23,7 @@ import time
 from typing import Any, NoReturn, Sequence
 
 import forked_child
+import heap_layout
 import warm_start
 from collector_watch import CollectorWatch
 from hand_over import read
@@ -246,6 +247,7 @@ class Parent:
         os.close(self.folder_file)
         if not request["times_kernels"]:
             self.pages.copy_in_child()
+            heap_layout.vary_in_child()
             self.collector.start_in_child()
         self.collector.resume_in_child()
         with parent:

@@ -9,12 +9,13 @@ macro_rules! modules {
 }
 
 /// The names and sources of the modules that make up a parent.
-pub(super) const PARENT_MODULES: [(&str, &str); 16] = modules![
+pub(super) const PARENT_MODULES: [(&str, &str); 17] = modules![
     "bytecode_cache",
     "collector_watch",
     "exit_trial",
     "forked_child",
     "hand_over",
+    "heap_layout",
     "import_graph",
     "import_position",
     "launch_threads",
