@@ -49,3 +49,22 @@ fn a_kept_parent_checks_each_program_with_threads_only_once() {
     assert_eq!(count_imports(), 1);
     run(&project, "clean").exits(0);
 }
+
+#[test]
+#[ignore = "needs Python"]
+fn a_kept_parent_checks_a_side_again_once_an_overlay_has_changed() {
+    let project = project_with(["import harness"; 2], "200 * slow.FACTOR");
+    let compare = |more: &str| {
+        project.write(
+            "repo/harness.py",
+            format!("import os, slow\n{USES_A_THREAD}\n{more}"),
+        );
+        run(
+            &project,
+            "compare main new --overlay harness.py --keep-warm 1m",
+        )
+        .gives("a_value=100 b_value=200")
+    };
+    compare("").says(FORKED);
+    compare("slow.FACTOR = 1 if slow.ID == os.getpid() else 0.25").never_says(FORKED);
+}

@@ -101,6 +101,7 @@ class Parent:
         self.folder_file = os.open(self.folder, os.O_RDONLY)
         # The programs whose forked launches have been found to read as a plain one does.
         self.confirmed: set[str] = set()
+        self.is_confirmed = False
         self.expires_at = 0.0
         self.exit = QuickExit(self.folder)
         self.collector = CollectorWatch()
@@ -126,6 +127,7 @@ class Parent:
                                 return python
                         elif request["kind"] == "confirm":
                             self.confirmed.add(request["program"])
+                            self.is_confirmed = True
                         else:
                             keep_seconds = request["keep_seconds"]
                             self.exit.begin_command()
@@ -148,13 +150,17 @@ class Parent:
         self.reply(
             modules=len(self.modules.graph.changes_before),
             seconds=self.modules.seconds,
-            confirmed=sorted(self.confirmed),
+            is_confirmed=self.is_confirmed,
             changed_file=self.modules.changed_file(),
         )
 
     def launch(self, request: dict[str, Any]) -> dict[str, Any] | None:
         """Forks a child, and lets it run the launch's Python if that asks before the launch ends."""
         self.modules.move_to(request["side"])
+        program, is_measured = request["program"], request["is_measured"]
+        if not request["is_warm"]:
+            # The side is new, and may have other overlays than the one that was checked.
+            self.confirmed.discard(program)
         ours, childs = socket.socketpair()
         report = os.open(self.folder + "/report", os.O_CREAT | os.O_TRUNC | os.O_APPEND | os.O_RDWR)
         self.exit.prepare(request)
@@ -178,7 +184,6 @@ class Parent:
             outcome["teardown"] = self.exit.review(json.loads(has_ended_as_usual)["writes"])
         seconds, peak = end_all_children()
         if not request["times_kernels"] and not outcome.get("refusal"):
-            program, is_measured = request["program"], request["is_measured"]
             outcome["has_used_threads"], has_started_late = self.threads.review()
             has_copied_late = self.pages.review(is_measured)
             outcome["was_unprepared"] = has_copied_late or (is_measured and has_started_late)
@@ -190,7 +195,7 @@ class Parent:
         outcome["peak_kib"] = max(outcome.get("peak_kib", 0), peak)
         if request["seccomp"] and not outcome.get("refusal") and has_ended_as_usual:
             outcome["doubts"] = self.modules.doubts()
-        self.reply(program=request["program"], **outcome)
+        self.reply(program=program, is_confirmed=program in self.confirmed, **outcome)
         return None
 
     def announce(self, child: int, filter_files: list[int]) -> threading.Thread | None:

@@ -28,6 +28,8 @@ const HUNG_AFTER: Duration = Duration::from_secs(5);
 pub struct ForkReport {
     /// The `program` of its request.
     pub program: String,
+    /// Whether that program's forked launches have been found to read as a plain one does.
+    pub is_confirmed: bool,
     /// How the launch's Python was unlike the parent, if it therefore ran the program by itself.
     pub refusal: Option<String>,
     /// For a watched launch, the preloaded modules that this side would not have loaded as they are,

@@ -35,8 +35,8 @@ const POLL_INTERVAL: Duration = Duration::from_millis(5);
 pub struct ParentGreeting {
     pub modules: usize,
     seconds: f64,
-    /// The programs whose forked launches have been found to read as a plain one does.
-    pub confirmed: BTreeSet<String>,
+    /// Whether the launches of any program have been found to read as a plain one does.
+    pub is_confirmed: bool,
     /// A file or folder of its packages that has changed since it was loaded.
     changed_file: Option<String>,
 }
@@ -229,7 +229,7 @@ impl PreloadedParent {
 
     /// Notes that the launches of `program` read as a plain one does, so that later runs need not check that.
     pub fn confirm(&mut self, program: &str) {
-        self.greeting.confirmed.insert(program.to_owned());
+        self.greeting.is_confirmed = true;
         let _ = (self.connection()).send(json!({ "kind": "confirm", "program": program }));
     }
 }

@@ -315,9 +315,8 @@ impl<'a> Forking<'a> {
         let is_long = result.usage.cpu_s.is_some_and(|it| it >= MIN_CPU_BOUND_S);
         (self.cpu_bound).push(is_long && result.busy_cpus >= MIN_CPU_BOUND_SHARE);
         let check = self.readings_of(request);
-        if check.measured.is_empty() {
-            check.program = report.program;
-        }
+        check.program = report.program;
+        check.has_passed |= report.is_confirmed;
         if report.depends_on_the_collector {
             check.hazard = Some(ForkHazard::Collector);
         } else if report.has_used_threads {
@@ -379,12 +378,11 @@ impl<'a> Forking<'a> {
         is_final: bool,
         uses_a_gpu: bool,
     ) -> Option<SideId> {
-        let confirmed = self.parent()?.greeting.confirmed.clone();
+        let is_confirmed = self.parent()?.greeting.is_confirmed;
         // A plain launch has another seed and layout, and so may differ by a good part of their effect.
         let tolerance = self.shared_seed_effect(uses_a_gpu) / 2.0;
         let checks = (sides.iter()).filter_map(|it| Some((*it, self.readings.get(&(cell, *it))?)));
-        let deciding =
-            reading_check::deciding_side(checks.filter(|_| confirmed.is_empty()), tolerance);
+        let deciding = reading_check::deciding_side(checks.filter(|_| !is_confirmed), tolerance);
         let deciding = deciding.map(|it| it.0);
         for &side in sides {
             let check = self.readings.entry((cell, side)).or_default();
@@ -394,11 +392,14 @@ impl<'a> Forking<'a> {
                 Some(ForkHazard::Threads) => !uses_a_gpu && !self.plan.spec.is_a_halving_step(),
                 None => false,
             };
-            if deciding != Some(side) && (!needs_own_check || confirmed.contains(&check.program)) {
+            if deciding != Some(side) && (!needs_own_check || check.has_passed) {
                 continue;
             }
             match check.verdict(is_final, tolerance) {
-                ReadingsVerdict::Agree => self.memory.parent.as_mut()?.confirm(&check.program),
+                ReadingsVerdict::Agree => {
+                    check.has_passed = true;
+                    self.memory.parent.as_mut()?.confirm(&check.program);
+                }
                 ReadingsVerdict::NeedMoreRounds => {}
                 ReadingsVerdict::NeedAPlainLaunch => {
                     self.wanted_plain = Some((cell, side));

@@ -93,6 +93,8 @@ pub struct ReadingCheck {
     pub measured: Vec<LogReadings>,
     /// What the parent knows this side's code and settings by.
     pub program: String,
+    /// Whether this side's own readings have agreed, in this run or an earlier one of the parent.
+    pub has_passed: bool,
     pub hazard: Option<ForkHazard>,
 }
 
