@@ -78,7 +78,8 @@ fn differ_by_less(
         let gain = it.first_log_ratio() * measurements.metrics[*metric].better.sign();
         // A fall of 17% is more than that on the log scale.
         let size = gain.abs().min(it.first_log_ratio().exp_m1().abs());
-        (smallest..share).contains(&size)
+        gain.abs() >= smallest
+            && size < share
             && (plan.spec.require_faster_pct).is_none_or(|pct| 100.0 * gain > pct)
             && sides.iter().any(|side| varies(*metric, *side))
     })
