@@ -7,7 +7,9 @@ use std::process::Command;
 
 /// The start of `slow`, which notes each time that it is really imported.
 pub const SLOW: &str = "import os, time\ntime.sleep(0.7)\nFACTOR = 1\n\
-    with open(os.path.dirname(__file__) + '/../imports', 'a') as log: log.write('x')\n";
+    with open(os.path.dirname(__file__) + '/../imports', 'a') as log: log.write('x')\n\
+    def launch_number():\n with open(os.path.dirname(__file__) + '/../launches', 'a') as log:\n  \
+    log.write('x')\n  return log.tell()\n";
 pub const FORKED: &str = "the launches were forked";
 
 pub fn speed(expression: &str) -> String {

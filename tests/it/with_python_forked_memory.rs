@@ -10,8 +10,6 @@ const LARGE: &str = "import gc, mmap, resource\nID, KEPT = os.getpid(), [[] for 
     TABLE, RESERVED = bytearray(b'x') * (1 << 27), mmap.mmap(-1, 1 << 29, flags=mmap.MAP_PRIVATE)\n\
     def faults_in(work):\n before = resource.getrusage(0).ru_minflt\n work()\n \
     return resource.getrusage(0).ru_minflt - before\n\
-    def launch_number():\n with open(os.path.dirname(__file__) + '/../launches', 'a') as log:\n  \
-    log.write('x')\n  return log.tell()\n\
     def mebibytes(kind): return int(open('/proc/self/smaps_rollup').read().split(kind)[1].split()[0]) >> 10";
 
 /// Returns a project whose sides read 100 and 200, less the number of thousands of page faults in `work`.

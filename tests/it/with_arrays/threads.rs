@@ -9,9 +9,7 @@ const SCIPY: &str = "import numpy, scipy.linalg\ntime.sleep(0.3)\n\
     def states(): return [open(f'/proc/self/task/{it}/stat').read().split(') ')[1][0] \
     for it in os.listdir('/proc/self/task')]\n\
     def product():\n before, matrix = states(), numpy.ones((500, 500))\n scipy.linalg.blas.dgemm(1, matrix, matrix)\n \
-    return len(states()) == len(before) and before.count('R') == 1\n\
-    def launch_number():\n with open(os.path.dirname(__file__) + '/../launches', 'a') as log:\n  \
-    log.write('x')\n  return log.tell()";
+    return len(states()) == len(before) and before.count('R') == 1";
 
 #[test]
 #[ignore = "needs SciPy"]

@@ -12,7 +12,7 @@ import os
 
 from forked_child import LIBC
 
-# A byte decides each block's size, from 16 bytes to 64 KiB. Larger blocks are not on the heap.
+# A random byte picks each block's size, from 16 bytes to 64 KiB. Much larger ones bypass the heap.
 SIZES = [int(2 ** (4 + 12 * it / 256)) for it in range(256)]
 
 

@@ -173,16 +173,15 @@ impl<'a> CellRounds<'a> {
             return Ok(self.start_again(session));
         }
         // A review's plain launches may use up the time, so that the last review is due after all.
-        let mut was_final = None;
-        while session.start_method() == StartMethod::Forked && self.is_worth_measuring(session) {
+        for is_after_a_review in [false, true] {
+            if session.start_method() != StartMethod::Forked || !self.is_worth_measuring(session) {
+                break;
+            }
             // This allows for the time that passes until the cell is asked whether it goes on.
             let spent = session.launcher.now() - began + self.round_time() / 2;
             let decision = self.decide(session, time_left.saturating_sub(spent));
             let is_final = decision != StopDecision::KeepMeasuring;
-            if was_final
-                .replace(is_final)
-                .is_some_and(|it| it || !is_final)
-            {
+            if is_after_a_review && !is_final {
                 break;
             }
             let rounds = (self.rounds, is_final);
@@ -190,6 +189,9 @@ impl<'a> CellRounds<'a> {
             let before = self.active_sides.spent;
             forked_rounds::review(session, &mut self.active_sides, window_mode, rounds).await?;
             self.spent_before_rounds += self.active_sides.spent - before;
+            if is_final {
+                break;
+            }
         }
         if session.start_method() != self.start_method {
             return Ok(self.discard_rounds(session));
