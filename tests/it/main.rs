@@ -93,6 +93,7 @@ mod with_python_forking;
 mod with_python_hook;
 mod with_python_kept_warm;
 mod with_python_packages;
+mod with_python_preloading;
 mod with_slurm;
 mod with_sshd;
 mod with_vastai;

@@ -82,94 +82,6 @@ fn each_launch_has_its_sides_folders_and_its_own_random_numbers() {
 
 #[test]
 #[ignore = "needs Python"]
-fn a_module_that_only_pythons_compiler_imports_does_not_cost_the_parent() {
-    let project = twice_as_fast("python3 -B main.py", "", "import names");
-    // Compiling this name imports `unicodedata`, which a launch that finds bytecode would not do.
-    project.commit("main", &[("names.py", "λ = 1")]);
-    project.commit("new", &[("names.py", "x = 1")]);
-    run(&project, "compare main new").says(FORKED);
-    assert_eq!(imports(&project), 2);
-}
-
-/// Asserts that a candidate which only doubles `helper.FACTOR` is twice as fast, and that `slow` is
-/// preloaded all the same.
-#[track_caller]
-fn assert_is_seen(helper: &str, a: &str, b: &str, files_of_b: &[(&str, &str)]) {
-    let [a, b] = [a, b].map(|it| format!("import os, slow\n{it}\n{}", speed("100 * slow.FACTOR")));
-    let project = slow_project("python3 main.py", "", &a, &b);
-    project.write("lib/helper.py", format!("import os, slow, sys\n{helper}"));
-    project.commit("new", files_of_b);
-    run(&project, "compare main new")
-        .gives("delta_pct=+100.0 verdict=faster")
-        .says(FORKED);
-}
-
-#[test]
-#[ignore = "needs Python"]
-fn a_module_whose_loading_depends_on_what_a_side_does_first_is_not_preloaded() {
-    let import = "import helper";
-    assert_is_seen("slow.FACTOR = 0.5", import, "", &[]);
-    let by_variable = "slow.FACTOR = int(os.environ.get('FAST', 1))";
-    assert_is_seen(
-        by_variable,
-        import,
-        "os.environ['FAST'] = '2'\nimport helper",
-        &[],
-    );
-    let [a, b] = [1, 2].map(|it| {
-        format!("slow.SETTING = slow.FACTOR = {it}\nimport helper\nslow.FACTOR = helper.COPY")
-    });
-    assert_is_seen("COPY = slow.FACTOR", &a, &b, &[]);
-}
-
-#[test]
-#[ignore = "needs Python"]
-fn a_module_whose_loading_depends_on_a_sides_files_is_not_preloaded() {
-    let import = "import helper";
-    assert_is_seen(
-        "slow.FACTOR += os.path.exists('fastrc')",
-        import,
-        import,
-        &[("fastrc", "")],
-    );
-    assert_is_seen(
-        "",
-        import,
-        import,
-        &[("helper.py", "import slow\nslow.FACTOR = 2")],
-    );
-    let optional = "try: import turbo; slow.FACTOR = 2\nexcept ImportError: pass";
-    assert_is_seen(optional, import, import, &[("turbo.py", "")]);
-}
-
-#[test]
-#[ignore = "needs Python"]
-fn a_module_that_cannot_be_forked_is_left_out_and_what_it_needs_is_not() {
-    for (helper, usage) in [
-        ("import mine", "helper.mine.VALUE"),
-        (
-            "DEVICE, OWNER = open('/dev/full'), os.getpid()",
-            "(helper.OWNER == os.getpid()) * mine.VALUE",
-        ),
-        (
-            "import threading, time\nTHREAD = threading.Thread(target=time.sleep, args=[99], daemon=True)\nTHREAD.start()",
-            "helper.THREAD.is_alive() * mine.VALUE",
-        ),
-    ] {
-        let program = format!("import helper, mine, os\n{}", speed(usage));
-        let project = slow_project("python3 main.py", "", &program, &program);
-        project.write("lib/helper.py", format!("import os, slow\n{helper}"));
-        project.commit("main", &[("mine.py", "VALUE = 100")]);
-        project.commit("fast", &[("mine.py", "VALUE = 200")]);
-        run(&project, "compare main fast")
-            .gives("delta_pct=+100.0")
-            .says(FORKED);
-        assert_eq!(imports(&project), 3, "{helper}");
-    }
-}
-
-#[test]
-#[ignore = "needs Python"]
 fn on_any_doubt_the_launches_are_plain_and_the_report_says_why() {
     let resolved = "CACHE = os.path.realpath(os.path.expanduser('~'))";
     let cached = "open(slow.CACHE + '/x', 'w')";
@@ -409,41 +321,6 @@ fn launches_are_forked_on_another_machine_too() {
 
 #[test]
 #[ignore = "needs Python"]
-fn an_import_that_moves_into_one_sides_timer_is_paid_for() {
-    let timed = |before: &str, inside: &str| {
-        let result = speed("100 if time.perf_counter() - start < 0.4 else 10");
-        format!(
-            "import slow, time, lazy\ndef use(): lazy.late\n{before}\nstart = time.perf_counter()\n{inside}\n{result}"
-        )
-    };
-    for first_use in ["import lazy.late", "use()"] {
-        let project = slow_project(
-            "python3 main.py",
-            "",
-            &timed(first_use, first_use),
-            &timed("", first_use),
-        );
-        let package = "import importlib\ndef __getattr__(name): return importlib.import_module('lazy.' + name)";
-        project.write("lib/lazy/__init__.py", package);
-        project.write("lib/lazy/late.py", "import time\ntime.sleep(0.5)");
-        run(&project, "compare main new")
-            .gives("a_value=100 b_value=10")
-            .says(FORKED);
-    }
-}
-
-#[test]
-#[ignore = "needs Python"]
-fn a_clock_can_be_passed_on_by_its_name_or_pickled() {
-    let before = "import pickle, time\nclock = time.perf_counter\n\
-        assert getattr(__import__(clock.__module__), clock.__name__) is clock\n\
-        assert pickle.loads(pickle.dumps(clock)) is clock";
-    let project = twice_as_fast("python3 main.py", "", before);
-    run(&project, "compare main new").says(FORKED);
-}
-
-#[test]
-#[ignore = "needs Python"]
 fn a_command_that_sets_its_own_search_path_is_forked_too() {
     let project = twice_as_fast("env PYTHONPATH={lib} python3 main.py", "", "");
     let recipe = project.git("show main:bench.toml") + "\n[vars]\nlib = ''\n";
@@ -451,4 +328,40 @@ fn a_command_that_sets_its_own_search_path_is_forked_too() {
     let lib = project.quoted_path("lib");
     let arguments = format!("compare main new --recipe ../recipe.toml --set lib={lib}");
     run(&project, &arguments).says(FORKED);
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn a_console_script_is_forked_under_the_commands_own_search_path() {
+    let project = twice_as_fast("sh -c 'PYTHONPATH=$SLOW_LIB:. speedy'", "", "");
+    let python = "import sys; print(sys.executable)";
+    let python = project.command("python3", "-c").arg(python).output();
+    let python = String::from_utf8(python.unwrap().stdout).unwrap();
+    project.write("bin/speedy", format!("#!{python}import main\n"));
+    let search_path = format!(
+        "{}:{}",
+        project.path("bin").display(),
+        std::env::var("PATH").unwrap()
+    );
+    let mut bench = project.bench("compare main new");
+    bench
+        .env("PATH", search_path)
+        .env("SLOW_LIB", project.path("lib"));
+    FinishedCommand::from(bench.output().unwrap())
+        .gives("delta_pct=+100.0")
+        .says(FORKED);
+    assert_eq!(imports(&project), 2);
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn a_slow_python_that_starts_without_the_hook_gets_a_note() {
+    for (seconds, has_a_note) in [(2, true), (0, false)] {
+        let program = format!("import json, time\ntime.sleep({seconds})\n{}", speed("100"));
+        let project = slow_project("python3 -I main.py", "", &program, &program);
+        let ran = run(&project, "compare main new --max-time 1").exits(0);
+        let report = ran.stdout.replace("\n    ", " ");
+        let note = "not forked, because its Python starts without bench's import hook";
+        assert_eq!(report.contains(note), has_a_note, "{report}");
+    }
 }

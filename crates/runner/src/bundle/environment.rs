@@ -181,9 +181,9 @@ pub fn redirect_to_side(
         if name == "PATH"
             && matches!(phase, SidePhase::Run)
             && (python::is_a_project(&side.join(TREE))
-                || command.argv.iter().any(|it| it.contains("PYTHONPATH=")))
+                || (command.argv.iter()).any(|it| python::sets_the_search_path(it)))
         {
-            entries.insert(0, python::write_shims(side, &entries)?);
+            entries.insert(0, python::write_shims(side, &entries, &command.argv)?);
         }
         if !entries.is_empty() {
             let list = std::env::join_paths(entries)

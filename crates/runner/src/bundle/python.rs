@@ -6,6 +6,9 @@ use super::layout::TREE;
 
 use anyhow::{Result, bail, ensure};
 use bench_core::{folders, refuse, text};
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -138,16 +141,42 @@ pub fn refuse_a_shared_install(script: &str) -> Result<()> {
     Ok(())
 }
 
+/// Whether `argument` may replace the search path, and so drop the start-up hook.
+pub(super) fn sets_the_search_path(argument: &str) -> bool {
+    argument.contains("PYTHONPATH=")
+}
+
+fn is_a_script(path: &Path) -> bool {
+    let mut start = [0; 2];
+    let read = File::open(path).and_then(|mut file| file.read_exact(&mut start));
+    read.is_ok() && start == *b"#!"
+}
+
 /// Writes the wrapper scripts that restore the start-up hook, and returns their folder. Each runs
-/// the program of the same name that it finds on `search_path`.
-pub(super) fn write_shims(side: &Path, search_path: &[PathBuf]) -> Result<PathBuf> {
+/// the program of the same name that it finds on `search_path`. A console script starts its Python
+/// by its full path, so it needs a wrapper of its own if `argv` sets the search path for it.
+pub(super) fn write_shims(
+    side: &Path,
+    search_path: &[PathBuf],
+    argv: &[String],
+) -> Result<PathBuf> {
     let folder = side.join(HOOK_FOLDER).join("bin");
-    for name in SHIMMED_PROGRAMS {
-        let shim = folder.join(name);
-        let mut candidates = search_path
-            .iter()
-            .map(|entry| side.join(TREE).join(entry).join(name));
-        let Some(real) = candidates.find(|it| it.is_file()) else {
+    let find = |name: &str| {
+        let entries = search_path.iter().map(|it| side.join(TREE).join(it));
+        entries.map(|it| it.join(name)).find(|it| it.is_file())
+    };
+    let command = argv.join(" ");
+    let words = bench_core::regex!(r"[\w./+-]+").find_iter(&command);
+    let scripts = (words.map(|it| it.as_str()))
+        .filter(|it| sets_the_search_path(&command) && !it.contains('/'))
+        .filter(|it| find(it).is_some_and(|it| is_a_script(&it)));
+    let mut names = BTreeSet::from_iter(scripts.chain(SHIMMED_PROGRAMS).map(String::from));
+    // An earlier command's wrapper must not lead to a program that is no longer the first one found.
+    let earlier = folder.read_dir().into_iter().flatten().flatten();
+    names.extend(earlier.filter_map(|it| it.file_name().into_string().ok()));
+    for name in names {
+        let shim = folder.join(&name);
+        let Some(real) = find(&name) else {
             folders::remove_file(&shim)?;
             continue;
         };

@@ -65,6 +65,8 @@ pub struct FirstLaunchWatcher<'a> {
     pub code_pages: CodePages,
     /// Whether a first launch has started Python. Without watching, that goes by the command.
     pub has_run_python: bool,
+    /// Whether a first launch has imported Python modules without ever loading the import hook.
+    pub has_missed_the_hook: bool,
 }
 
 fn to_error(violation: &Violation) -> LaunchError {
@@ -92,6 +94,7 @@ impl<'a> FirstLaunchWatcher<'a> {
             code_pages: CodePages::default(),
             has_run_python: bench_core::regex!(r"\b(?:python[\d.]*|pytest)\b")
                 .is_match(bundle.run_command(SideId::A)),
+            has_missed_the_hook: false,
         }
     }
 
@@ -391,7 +394,12 @@ impl<'a> FirstLaunchWatcher<'a> {
             let is_the_hook = |path: &PathBuf| {
                 path.starts_with(HOOK_FOLDER) && path.to_string_lossy().contains("sitecustomize")
             };
-            self.has_run_python |= launch.uses.own().any(|it| is_the_hook(&it.path));
+            let has_loaded_the_hook = launch.uses.own().any(|it| is_the_hook(&it.path));
+            let is_python =
+                |path: &PathBuf| path.extension().is_some_and(|it| it == "py" || it == "pyc");
+            self.has_run_python |= has_loaded_the_hook;
+            self.has_missed_the_hook |= !has_loaded_the_hook
+                && (launch.uses.outside()).any(|it| it.was_read() && is_python(&it.path));
             self.used_changes.add(side, &launch.uses);
             self.installed_packages.add(side, &launch.uses);
             self.code_pages.add(&folder, &launch.uses);

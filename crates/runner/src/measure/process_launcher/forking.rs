@@ -7,7 +7,7 @@
 //! on Python's garbage collector, or on threads, is held to a plain launch of its own.
 
 use super::compile_cost::CompileCost;
-use super::import_follower::{self, ImportFollower, ParentSettings};
+use super::import_follower::{self, AMPLE_IMPORT_TIME, ImportFollower, ParentSettings};
 use super::reading_check::{self, ForkHazard, LogReadings, ReadingCheck, ReadingsVerdict};
 use crate::bundle::{Bundle, side_folder};
 use crate::interrupt::Interrupt;
@@ -425,12 +425,18 @@ impl<'a> Forking<'a> {
         }
     }
 
-    pub fn finding(&self) -> Option<Finding> {
+    /// A Python that `has_missed_the_hook` logs no imports, so they may be slow if its launch is.
+    pub fn finding(&self, has_missed_the_hook: bool) -> Option<Finding> {
+        let unseen = (has_missed_the_hook && self.usual_time >= AMPLE_IMPORT_TIME).then(|| {
+            "its Python starts without bench's import hook; drop -I, -E and -S, and if you set \
+             PYTHONPATH, call Python by its name and not by its path"
+                .to_owned()
+        });
         match self.parent() {
             Some(parent) => (!self.cpu_bound.is_empty()).then_some(Finding::Forked {
                 modules: parent.greeting.modules,
             }),
-            None => (self.cause.clone()).map(|cause| Finding::NotForked { cause }),
+            None => (self.cause.clone().or(unseen)).map(|cause| Finding::NotForked { cause }),
         }
     }
 

@@ -17,7 +17,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(20);
 const MIN_IMPORT_TIME: Duration = Duration::from_millis(250);
 const MIN_SHARE_OF_LAUNCH: f64 = 0.2;
 /// From this much it is always worth it. A first launch may be long only because it compiles.
-const AMPLE_IMPORT_TIME: Duration = Duration::from_secs(2);
+pub const AMPLE_IMPORT_TIME: Duration = Duration::from_secs(2);
 /// The parent may take this long, and twice the plain launch's imports, after that launch has ended.
 const EXTRA_TIME_FOR_PARENT: Duration = Duration::from_secs(10);
 

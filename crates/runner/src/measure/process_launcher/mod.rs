@@ -174,7 +174,7 @@ impl<'a> ProcessLauncher<'a> {
     pub fn findings(&self) -> Vec<Finding> {
         let is_staged = self.start_method(self.plan) == StartMethod::Staged && !self.plan.is_staged;
         let on_starting = [
-            self.forking.finding(),
+            (self.forking).finding(self.first_launches.has_missed_the_hook),
             is_staged.then_some(Finding::StagedByDefault),
             self.machine_defaults.finding(),
         ];
