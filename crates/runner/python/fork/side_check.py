@@ -11,7 +11,7 @@ import atexit
 import json
 import os
 import sys
-from typing import Iterator, Mapping
+from typing import Iterable, Iterator, Mapping
 
 from hand_over import Side, differences
 from import_graph import ImportGraph, RequestTracer
@@ -32,7 +32,9 @@ class SideCheck:
         self.first_surroundings = self.surroundings()
         self.hidden: dict[str, object] = {}
         self.hide_lazy_submodules()
-        self.namespaces = {name: dict(globals_of(name)) for name in list(sys.modules)}
+        self.loaded = set(sys.modules)
+        self.namespaces: dict[str, dict[str, object]] = {}
+        self.copy_namespaces(at_start)
 
     def start(self) -> None:
         RequestTracer(self.on_request).start()
@@ -44,11 +46,21 @@ class SideCheck:
             return
         self.is_checking = True
         try:
-            new = [it for it in self.graph.closure(names, self.used) if it in self.namespaces]
+            new = [it for it in self.graph.closure(names, self.used) if it in self.loaded]
             if new:
                 self.check(new)
+                self.copy_namespaces(new)
         finally:
             self.is_checking = False
+
+    def copy_namespaces(self, names: Iterable[str]) -> None:
+        """Notes the globals of modules that the program has got, if one that it has not imports them.
+
+        A copy writes to the page of each value, and every later launch copies such pages in advance.
+        """
+        for name in self.loaded.intersection(names):
+            if not self.graph.importers.get(name, set()) <= self.used:
+                self.namespaces[name] = dict(globals_of(name))
 
     def check(self, new: list[str]) -> None:
         link, answers = self.graph.link, {}
