@@ -176,8 +176,7 @@ class Parent:
                 os.unlink(address)
             listener.bind(address)
             listener.listen()
-            preparation_seconds, filter_files = receive_sized(ours)
-            opener = self.announce(child, filter_files)
+            opener = self.announce(child, receive_sized(ours)[1])
             outcome = self.run_launch(child, ours, listener, request)
         has_ended_as_usual = self.requests.readline()
         if has_ended_as_usual:
@@ -190,8 +189,7 @@ class Parent:
             outcome["depends_on_the_collector"] = self.collector.review(program, is_measured)
         if opener:
             opener.join()
-        seconds += outcome.get("cpu_seconds", 0) - float(preparation_seconds or 0)
-        outcome["cpu_seconds"] = max(0.0, seconds)
+        outcome["cpu_seconds"] = max(0.0, seconds + outcome.get("cpu_seconds", 0))
         outcome["peak_kib"] = max(outcome.get("peak_kib", 0), peak)
         if request["seccomp"] and not outcome.get("refusal") and has_ended_as_usual:
             outcome["doubts"] = self.modules.doubts()
@@ -225,6 +223,9 @@ class Parent:
                 if refusal:
                     close_all(files)
                     continue
+                began_to_wait = time.monotonic()
+                cpu_to_prepare = float(receive_sized(to_child)[0] or 0)
+                wait = time.monotonic() - began_to_wait
                 send_sized(to_child, data, files)
                 listener.close()
                 stand_in.send(child.to_bytes(4, "big"))
@@ -237,8 +238,8 @@ class Parent:
                 close_all(files)
                 with contextlib.suppress(OSError):
                     stand_in.send((status + 1).to_bytes(4, "big"))
-                seconds = usage.ru_utime + usage.ru_stime
-                return {"cpu_seconds": seconds, "peak_kib": usage.ru_maxrss}
+                seconds = usage.ru_utime + usage.ru_stime - cpu_to_prepare
+                return {"cpu_seconds": seconds, "wait_seconds": wait, "peak_kib": usage.ru_maxrss}
         if self.exit.trial:
             self.exit.trial.finish({}, {}, succeeded=False)
         return {"refusal": refusal}
@@ -250,15 +251,19 @@ class Parent:
         for connection in (self.requests, self.bench, self.listener):
             connection.close()
         os.close(self.folder_file)
-        if not request["times_kernels"]:
-            self.pages.copy_in_child()
-            heap_layout.vary_in_child()
-            self.collector.start_in_child()
-        self.collector.resume_in_child()
-        with parent:
+        data = b""
+        # The parent hangs up if the launch has no use for this child.
+        with parent, contextlib.suppress(ConnectionError):
             filter_files = [forked_child.install_filter(seccomp)] if seccomp else []
-            send_sized(parent, str(time.process_time()).encode(), filter_files)
+            send_sized(parent, b"", filter_files)
             close_all(filter_files)
+            # The launch's command starts meanwhile.
+            if not request["times_kernels"]:
+                self.pages.copy_in_child()
+                heap_layout.vary_in_child()
+                self.collector.start_in_child()
+            self.collector.resume_in_child()
+            send_sized(parent, str(time.process_time()).encode(), [])
             data, files = receive_sized(parent)
         if not data:
             os._exit(0)

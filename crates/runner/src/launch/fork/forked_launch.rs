@@ -7,7 +7,7 @@ use crate::cleanup::{self, CleanupItem, CleanupRegistration};
 use crate::launch::process::{pinning, suspension};
 use crate::watch::Watch;
 use anyhow::{Context, Result};
-use bench_core::model::ResourceUsage;
+use bench_read::output::LaunchResult;
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 use serde::{Deserialize, Serialize};
@@ -44,16 +44,23 @@ pub struct ForkReport {
     /// Whether Python's garbage collector may have acted otherwise than it would in a plain launch.
     pub depends_on_the_collector: bool,
     cpu_seconds: f64,
+    /// How long the launch's Python waited for the forked process to be ready.
+    wait_seconds: f64,
     peak_kib: f64,
 }
 
 impl ForkReport {
-    /// Adds what the forked process used to what the rest of the launch did.
-    pub fn add_usage_to(&self, usage: &mut ResourceUsage) {
+    /// Adds what the forked process used to what the rest of the launch did. Its preparation counts
+    /// as no part of the launch.
+    pub fn add_usage_to(&self, result: &mut LaunchResult) {
+        let wait = Duration::from_secs_f64(self.wait_seconds);
+        result.duration = result.duration.saturating_sub(wait);
+        let usage = &mut result.usage;
         let cpu_s = usage.cpu_s.unwrap_or(0.0) + self.cpu_seconds;
         let megabytes = (self.peak_kib * 1024.0 / 1e6).round();
         usage.cpu_s = Some((cpu_s * 1e3).round() / 1e3);
         usage.peak_memory_mb = Some(usage.peak_memory_mb.unwrap_or(0.0).max(megabytes));
+        result.busy_cpus = cpu_s / result.duration.as_secs_f64();
     }
 }
 
@@ -151,5 +158,25 @@ impl<'p> ForkedLaunch<'p> {
                 let _ = killpg(self.group, Signal::SIGKILL);
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn waiting_for_the_forked_process_does_not_make_a_busy_launch_look_idle() {
+        let report = ForkReport {
+            cpu_seconds: 0.25,
+            wait_seconds: 1.5,
+            ..ForkReport::default()
+        };
+        let mut result = LaunchResult {
+            duration: Duration::from_secs(2),
+            ..LaunchResult::default()
+        };
+        report.add_usage_to(&mut result);
+        assert_eq!((result.duration.as_millis(), result.busy_cpus), (500, 0.5));
     }
 }

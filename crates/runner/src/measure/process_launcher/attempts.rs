@@ -259,8 +259,7 @@ impl ProcessLauncher<'_> {
             .run(launch, start, traces_work, self.interrupt);
         let (mut outcome, report) = forked.run(run, self.forking.usual_time).await;
         if let (Ok(result), Ok(report)) = (&mut outcome, &report) {
-            report.add_usage_to(&mut result.usage);
-            result.busy_cpus = result.usage.cpu_s.unwrap_or(0.0) / result.duration.as_secs_f64();
+            report.add_usage_to(result);
         }
         self.fork_report = Some(report);
         outcome
