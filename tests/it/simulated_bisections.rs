@@ -117,3 +117,24 @@ fn a_change_that_is_not_found_in_time_is_reported_as_undecided() {
     }
     assert!(half_solved > 0);
 }
+
+#[test]
+fn a_survey_that_is_too_short_to_confirm_a_suspect_still_points_to_it() {
+    let speeds = [(8, 500.0), (4, 100.0)].map(|(count, it)| vec![Some(it); count]);
+    let mut unconfirmed = 0;
+    for seed in 0..60 {
+        let time = Duration::from_secs(50 + 2 * seed);
+        let (search, _) = bisect_speeds(speeds.concat(), NoiseModel::Normal(0.05), seed, time);
+        if search.comparisons.iter().all(|it| it.commit_ids.len() == 2) {
+            continue;
+        }
+        let spans = || search.timeline.spans.iter();
+        let is_named = spans().any(|it| it.commits == 1 && it.to.id == "0000008");
+        let is_likely = spans()
+            .flat_map(|it| &it.likely_range)
+            .any(|it| it[1].id == "0000008");
+        assert!(is_named || is_likely, "seed {seed}");
+        unconfirmed += usize::from(is_likely);
+    }
+    assert!(unconfirmed > 5, "{unconfirmed}");
+}

@@ -126,6 +126,17 @@ impl ChangeMap {
         self.unconfirmed_range = None;
     }
 
+    /// Returns the ends of the one of `gaps` that seems to hold most of the whole chain's change, if that
+    /// change is clear and the gap's survey ran out of time.
+    pub fn unconfirmed_in(&self, gaps: &[MeasuredGap]) -> Option<[usize; 2]> {
+        let whole = self.delta_over(&self.gaps);
+        let share = |gap: &MeasuredGap| gap.delta.log_ratio() / whole.log_ratio();
+        let largest = gaps.iter().max_by(|a, b| share(a).total_cmp(&share(b)))?;
+        let is_clear = whole.is_clear_change(self.margin_pct);
+        (is_clear && largest.ran_out_of_time && share(largest) > 0.5)
+            .then_some([largest.from, largest.to])
+    }
+
     /// Whether the program is compiled for the CPU, where code layout may give each build one of two
     /// speeds. Halving then always ends on a fast commit beside a slow one, each as fast as one end of
     /// the range. So only their neighbours can show that this is scatter.

@@ -252,9 +252,10 @@ impl<'a> ChangeClassifier<'a> {
         let span = |(range, pattern): ClassifiedGapRange| {
             let gaps = &map.gaps[range];
             let (from, to) = (gaps[0].from, gaps[gaps.len() - 1].to);
-            let likely = map
-                .unconfirmed_range
-                .filter(|it| from <= it[0] && it[1] <= to && *it != [from, to]);
+            let is_undecided = matches!(pattern, ChangePattern::Undecided(_));
+            let surveyed = map.unconfirmed_in(gaps).filter(|_| is_undecided);
+            let likely = (map.unconfirmed_range.into_iter().chain(surveyed))
+                .find(|it| from <= it[0] && it[1] <= to && *it != [from, to]);
             CommitSpan {
                 from: commit(from),
                 to: commit(to),
