@@ -149,6 +149,24 @@ fn a_candidate_that_meets_the_collector_otherwise_when_forked_is_measured_plain(
 
 #[test]
 #[ignore = "needs Python"]
+fn a_bisection_makes_no_plain_launch_while_it_only_steers() {
+    let project = project_that_collects([MANY_OBJECTS; 2], 0);
+    for number in 0..4 {
+        project.commit("new", &[("notes", &number.to_string())]);
+    }
+    let ran = run(&project, "bisect main new").says("outcome=found");
+    let (_, later) = ran.stderr.split_once("seems to lie within").unwrap();
+    let (halving, survey) = later.split_once("checking that on fresh").unwrap();
+    let check = "a plain launch, to check the forked ones against, since its garbage collector";
+    assert!(
+        !halving.contains(check) && survey.contains(check),
+        "{}",
+        ran.stderr
+    );
+}
+
+#[test]
+#[ignore = "needs Python"]
 fn sides_that_allocate_alike_and_collect_only_on_request_share_one_plain_launch() {
     let on_request =
         "assert gc.isenabled(); gc.collect(); assert gc.collect() == gc.collect(0) == 0";

@@ -23,7 +23,6 @@ pub async fn review(
             .launcher
             .review_forked_readings(cell, &active_sides.sides(), is_final)
     {
-        tracing::info!("revision {side}: a plain launch, to check the forked ones against");
         let launch = active_sides.launch(session, side, Round::BEFORE_THE_FIRST, window_mode);
         if launch.await?.is_none() && !active_sides.is_worth_measuring(session) {
             return Ok(());

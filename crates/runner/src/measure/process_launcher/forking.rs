@@ -387,9 +387,11 @@ impl<'a> Forking<'a> {
         for &side in sides {
             let check = self.readings.entry((cell, side)).or_default();
             let needs_own_check = match check.hazard {
+                // A survey will check any commit that such a step leads to.
+                _ if self.plan.spec.is_a_halving_step() => false,
                 Some(ForkHazard::Collector) => true,
                 // A GPU's driver always has threads, and starts them in each launch.
-                Some(ForkHazard::Threads) => !uses_a_gpu && !self.plan.spec.is_a_halving_step(),
+                Some(ForkHazard::Threads) => !uses_a_gpu,
                 None => false,
             };
             if deciding != Some(side) && (!needs_own_check || check.has_passed) {
@@ -402,6 +404,10 @@ impl<'a> Forking<'a> {
                 }
                 ReadingsVerdict::NeedMoreRounds => {}
                 ReadingsVerdict::NeedAPlainLaunch => {
+                    tracing::info!(
+                        "revision {side}: a plain launch, to check the forked ones against, since {}",
+                        check.reason_for_a_plain_launch()
+                    );
                     self.wanted_plain = Some((cell, side));
                     return Some(side);
                 }

@@ -21,7 +21,9 @@ const MAX_STRAY: f64 = 0.25;
 const ENOUGH_FORKED: usize = 5;
 /// A plain launch lies beyond the scatter of five forked ones one time in 25, and giving up forking costs
 /// far more than another one.
-const MAX_EXTRA_PLAIN: usize = 2;
+const EXTRA_PLAIN: usize = 2;
+/// Plain launches that disagree with each other say little, so a side then gets up to this many.
+const EXTRA_PLAIN_IF_NOISY: usize = 4;
 
 /// One launch's values by the metric's name, on a log scale on which higher is better.
 #[derive(Default)]
@@ -70,8 +72,10 @@ pub enum ReadingsVerdict {
     Differ,
 }
 
-fn moments_of(launches: &[LogReadings], name: &str) -> RunningMoments {
-    RunningMoments::from_iter(launches.iter().filter_map(|it| it.0.get(name).copied()))
+fn values_of(launches: &[LogReadings], name: &str) -> impl Iterator<Item = f64> {
+    launches
+        .iter()
+        .filter_map(move |it| it.0.get(name).copied())
 }
 
 /// What may act otherwise in a side's forked launches, so that another side's plain launch cannot vouch
@@ -103,15 +107,31 @@ impl ReadingCheck {
         self.extra_plain.len() + usize::from(self.first_plain.is_some())
     }
 
-    fn mean_of_extra_plain(&self) -> LogReadings {
+    fn median_of_extra_plain(&self) -> LogReadings {
         let names = self.extra_plain.iter().flat_map(|it| it.0.keys());
-        let means = names.map(|it| (it.clone(), moments_of(&self.extra_plain, it).mean));
-        LogReadings(means.collect())
+        let median = |name| stats::median(values_of(&self.extra_plain, name));
+        LogReadings(names.map(|it| (it.clone(), median(it))).collect())
+    }
+
+    /// Returns the row in which the measured launches differ most from the extra plain ones, and how much
+    /// better they are there.
+    fn largest_gain(&self) -> Option<(f64, String)> {
+        let plain = self.median_of_extra_plain().0.into_iter();
+        let gains = plain.filter_map(|(name, it)| Some((self.range_of(&name, 0.0)?.0 - it, name)));
+        gains.max_by(|a, b| a.0.abs().total_cmp(&b.0.abs()))
+    }
+
+    /// Whether the extra plain launches scatter by at least half of their distance from the measured ones.
+    fn may_differ_by_noise(&self) -> bool {
+        self.largest_gain().is_some_and(|(gain, name)| {
+            let plain = RunningMoments::from_iter(values_of(&self.extra_plain, &name));
+            2.0 * plain.variance().sqrt() >= gain.abs()
+        })
     }
 
     /// Returns where the measured launches put a row, and how far from there a launch may lie.
     fn range_of(&self, name: &str, tolerance: f64) -> Option<(f64, f64)> {
-        let moments = moments_of(&self.measured, name);
+        let moments = RunningMoments::from_iter(values_of(&self.measured, name));
         (moments.count > 0).then(|| {
             let deviation = (moments.variance() * (1.0 + 1.0 / moments.count as f64)).sqrt();
             let reach = tolerance.max(DEVIATIONS * deviation);
@@ -128,7 +148,7 @@ impl ReadingCheck {
         let near_measured = |name: &str| self.range_of(name, tolerance);
         let Some(first) = (self.first_plain.as_ref()).filter(|_| self.extra_plain.is_empty())
         else {
-            return self.mean_of_extra_plain().agree(near_measured);
+            return self.median_of_extra_plain().agree(near_measured);
         };
         // Watching and tracing may slow both of the first launches alike, but cannot speed them up.
         let near_first_forked = |name: &str| {
@@ -140,14 +160,16 @@ impl ReadingCheck {
 
     /// Says how the measured launches differ from the extra plain ones, in the row where they do most.
     pub fn describe_difference(&self) -> String {
-        let plain = self.mean_of_extra_plain().0.into_iter();
-        let gains = plain.filter_map(|(name, it)| Some((self.range_of(&name, 0.0)?.0 - it, name)));
-        let Some((gain, name)) = gains.max_by(|a, b| a.0.abs().total_cmp(&b.0.abs())) else {
+        let Some((gain, name)) = self.largest_gain() else {
             return "rows were not those of a plain launch".to_owned();
         };
         let (name, factor) = (text::printable(&name), gain.abs().exp());
         let direction = if gain > 0.0 { "better" } else { "worse" };
         let hint = match self.hazard {
+            _ if self.may_differ_by_noise() => ", which may be only the machine's noise",
+            Some(ForkHazard::Collector) if gain > 0.0 => {
+                "; does it time an import, or a pass of Python's garbage collector?"
+            }
             Some(ForkHazard::Collector) => {
                 ", perhaps because Python's garbage collector acts otherwise"
             }
@@ -158,13 +180,27 @@ impl ReadingCheck {
         format!("`{name}` was {factor:.2} times {direction} than in a plain launch{hint}")
     }
 
+    /// Says why this side needs another plain launch.
+    pub fn reason_for_a_plain_launch(&self) -> &'static str {
+        match self.hazard {
+            _ if self.plain_launches() > 0 => "they do not agree yet",
+            Some(ForkHazard::Collector) => "its garbage collector may act otherwise",
+            Some(ForkHazard::Threads) => "its threads may act otherwise",
+            None => "it has had none",
+        }
+    }
+
     /// `is_final` means that no more rounds will come.
     pub fn verdict(&self, is_final: bool, tolerance: f64) -> ReadingsVerdict {
+        let extra_plain = match self.may_differ_by_noise() {
+            true => EXTRA_PLAIN_IF_NOISY,
+            false => EXTRA_PLAIN,
+        };
         if self.agrees(tolerance) {
             ReadingsVerdict::Agree
         } else if !is_final && self.measured.len() < ENOUGH_FORKED {
             ReadingsVerdict::NeedMoreRounds
-        } else if self.extra_plain.len() < MAX_EXTRA_PLAIN {
+        } else if self.extra_plain.len() < extra_plain {
             ReadingsVerdict::NeedAPlainLaunch
         } else {
             ReadingsVerdict::Differ
@@ -226,8 +262,23 @@ mod tests {
         let wild = [70.0, 130.0, 100.0, 85.0, 120.0];
         assert_eq!(verdict(&[125.0], &wild[..2], false), NeedMoreRounds);
         assert_eq!(verdict(&[125.0; 3], &wild, false), Differ);
-        assert_eq!(verdict(&[125.0, 130.0, 105.0], &wild, false), Differ);
+        let one_is_lucky = [125.0, 130.0, 105.0, 122.0, 127.0];
+        assert_eq!(verdict(&one_is_lucky[..3], &wild, false), NeedAPlainLaunch);
+        assert_eq!(verdict(&one_is_lucky, &wild, false), Differ);
         assert_eq!(verdict(&[125.0, 115.0, 87.0], &wild, false), Agree);
+    }
+
+    #[test]
+    fn a_disturbed_plain_launch_is_outvoted_and_lasting_noise_is_named() {
+        let steady = [100.0; 5];
+        assert_eq!(
+            verdict(&[80.0, 60.0, 95.0], &steady, false),
+            NeedAPlainLaunch
+        );
+        assert_eq!(verdict(&[80.0, 60.0, 99.0, 101.0], &steady, false), Agree);
+        let noisy = check(&[80.0, 60.0, 95.0, 70.0, 110.0], &steady);
+        assert_eq!(noisy.verdict(false, 0.0), Differ);
+        assert!(noisy.describe_difference().ends_with("the machine's noise"));
     }
 
     fn agrees_when_watched([plain, forked]: [f64; 2], measured: [f64; 3]) -> bool {
