@@ -333,24 +333,29 @@ fn a_command_that_sets_its_own_search_path_is_forked_too() {
 #[test]
 #[ignore = "needs Python"]
 fn a_console_script_is_forked_under_the_commands_own_search_path() {
-    let project = twice_as_fast("sh -c 'PYTHONPATH=$SLOW_LIB:. speedy'", "", "");
-    let python = "import sys; print(sys.executable)";
-    let python = project.command("python3", "-c").arg(python).output();
-    let python = String::from_utf8(python.unwrap().stdout).unwrap();
-    project.write("bin/speedy", format!("#!{python}import main\n"));
-    let search_path = format!(
-        "{}:{}",
-        project.path("bin").display(),
-        std::env::var("PATH").unwrap()
-    );
-    let mut bench = project.bench("compare main new");
-    bench
-        .env("PATH", search_path)
-        .env("SLOW_LIB", project.path("lib"));
-    FinishedCommand::from(bench.output().unwrap())
-        .gives("delta_pct=+100.0")
-        .says(FORKED);
-    assert_eq!(imports(&project), 2);
+    // Neither a script that is sourced nor one whose source is run may get a wrapper.
+    for start in ["speedy", r#"python3 \"$(which speedy)\""#] {
+        let command = format!("bash -c '. activate; PYTHONPATH=$SLOW_LIB:. {start}'");
+        let project = twice_as_fast(&command, "", "");
+        let python = "import sys; print(sys.executable)";
+        let python = project.command("python3", "-c").arg(python).output();
+        let python = String::from_utf8(python.unwrap().stdout).unwrap();
+        project.write("bin/speedy", format!("#!{python}import main\n"));
+        project.write(
+            "bin/activate",
+            script(&format!("SLOW_LIB={}", project.quoted_path("lib"))),
+        );
+        let search_path = format!(
+            "{}:{}",
+            project.path("bin").display(),
+            std::env::var("PATH").unwrap()
+        );
+        let mut bench = project.bench("compare main new");
+        FinishedCommand::from(bench.env("PATH", search_path).output().unwrap())
+            .gives("delta_pct=+100.0")
+            .says(FORKED);
+        assert_eq!(imports(&project), 2, "{start}");
+    }
 }
 
 #[test]
@@ -364,4 +369,14 @@ fn a_slow_python_that_starts_without_the_hook_gets_a_note() {
         let note = "not forked, because its Python starts without bench's import hook";
         assert_eq!(report.contains(note), has_a_note, "{report}");
     }
+}
+
+#[test]
+fn a_slow_program_that_only_reads_python_files_gets_no_note() {
+    let command =
+        "sh -c 'sleep 2; cat \\\"${PYTHONPATH#*:}/slow.py\\\" >/dev/null; echo speed: 100 H/s'";
+    let project = slow_project(command, "", "", "");
+    run(&project, "compare main new --max-time 1")
+        .gives("a_value=100")
+        .never_says("forked");
 }

@@ -7,6 +7,9 @@ use bench_core::analysis;
 use bench_core::model::{Commit, CommitDelta, MeasuredCommit, Measurements, MetricId, SideId};
 use std::collections::BTreeSet;
 
+/// A gap whose own change is not clear must seem to hold this much of the whole, to be called likely.
+const MIN_SHARE_OF_A_LIKELY_GAP: f64 = 0.8;
+
 /// The changes in one metric that have been measured so far along a chain of commits.
 pub struct ChangeMap {
     pub chain: CommitChain,
@@ -133,7 +136,7 @@ impl ChangeMap {
         let share = |gap: &MeasuredGap| gap.delta.log_ratio() / whole.log_ratio();
         let largest = gaps.iter().max_by(|a, b| share(a).total_cmp(&share(b)))?;
         let is_clear = whole.is_clear_change(self.margin_pct);
-        (is_clear && largest.ran_out_of_time && share(largest) > 0.5)
+        (is_clear && largest.ran_out_of_time && share(largest) > MIN_SHARE_OF_A_LIKELY_GAP)
             .then_some([largest.from, largest.to])
     }
 

@@ -252,8 +252,8 @@ impl<'a> ChangeClassifier<'a> {
         let span = |(range, pattern): ClassifiedGapRange| {
             let gaps = &map.gaps[range];
             let (from, to) = (gaps[0].from, gaps[gaps.len() - 1].to);
-            let is_undecided = matches!(pattern, ChangePattern::Undecided(_));
-            let surveyed = map.unconfirmed_in(gaps).filter(|_| is_undecided);
+            let lacked_time = pattern == ChangePattern::Undecided(UndecidedReason::TooImprecise);
+            let surveyed = map.unconfirmed_in(gaps).filter(|_| lacked_time);
             let likely = (map.unconfirmed_range.into_iter().chain(surveyed))
                 .find(|it| from <= it[0] && it[1] <= to && *it != [from, to]);
             CommitSpan {

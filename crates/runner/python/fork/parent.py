@@ -224,8 +224,12 @@ class Parent:
                     close_all(files)
                     continue
                 began_to_wait = time.monotonic()
-                cpu_to_prepare = float(receive_sized(to_child)[0] or 0)
+                cpu_to_prepare = receive_sized(to_child)[0]
                 wait = time.monotonic() - began_to_wait
+                if not cpu_to_prepare:
+                    close_all(files)
+                    refusal = "had its forked process killed before the program began"
+                    break
                 send_sized(to_child, data, files)
                 listener.close()
                 stand_in.send(child.to_bytes(4, "big"))
@@ -238,7 +242,7 @@ class Parent:
                 close_all(files)
                 with contextlib.suppress(OSError):
                     stand_in.send((status + 1).to_bytes(4, "big"))
-                seconds = usage.ru_utime + usage.ru_stime - cpu_to_prepare
+                seconds = usage.ru_utime + usage.ru_stime - float(cpu_to_prepare)
                 return {"cpu_seconds": seconds, "wait_seconds": wait, "peak_kib": usage.ru_maxrss}
         if self.exit.trial:
             self.exit.trial.finish({}, {}, succeeded=False)

@@ -34,7 +34,9 @@ class SideCheck:
         self.hide_lazy_submodules()
         self.loaded = set(sys.modules)
         self.namespaces: dict[str, dict[str, object]] = {}
-        self.copy_namespaces(at_start)
+        # A package that loads its submodules on first use hands out the preloaded ones unasked.
+        unasked = (it for it in self.loaded if "__getattr__" in globals_of(it.rpartition(".")[0]))
+        self.copy_namespaces([*at_start, *unasked])
 
     def start(self) -> None:
         RequestTracer(self.on_request).start()

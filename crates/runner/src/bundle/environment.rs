@@ -183,7 +183,7 @@ pub fn redirect_to_side(
             && (python::is_a_project(&side.join(TREE))
                 || (command.argv.iter()).any(|it| python::sets_the_search_path(it)))
         {
-            entries.insert(0, python::write_shims(side, &entries, &command.argv)?);
+            entries = [python::write_shims(side, &entries, &command.argv)?, entries].concat();
         }
         if !entries.is_empty() {
             let list = std::env::join_paths(entries)

@@ -146,54 +146,75 @@ pub(super) fn sets_the_search_path(argument: &str) -> bool {
     argument.contains("PYTHONPATH=")
 }
 
-fn is_a_script(path: &Path) -> bool {
-    let mut start = [0; 2];
-    let read = File::open(path).and_then(|mut file| file.read_exact(&mut start));
-    read.is_ok() && start == *b"#!"
+/// If Python's path is long, pip and uv begin with `/bin/sh`, and name Python on the second line.
+fn is_a_console_script(path: &Path) -> bool {
+    let mut start = Vec::new();
+    let read = File::open(path).and_then(|file| file.take(4096).read_to_end(&mut start));
+    read.is_ok()
+        && bench_core::regex!(r"\A#!.*(?:python|\n'''exec')").is_match(&text::decode(&start))
 }
 
-/// Writes the wrapper scripts that restore the start-up hook, and returns their folder. Each runs
-/// the program of the same name that it finds on `search_path`. A console script starts its Python
-/// by its full path, so it needs a wrapper of its own if `argv` sets the search path for it.
+/// Returns the words of `command` that may name a program which it runs. A script's wrapper cannot
+/// stand in for its source, so a program whose path the command looks up is left out.
+fn program_names(command: &str) -> BTreeSet<&str> {
+    let words = bench_core::regex!(r"(\b(?:which|command -v|type -[pP]) +)?([\w./+-]+)")
+        .captures_iter(command);
+    let names = words
+        .filter(|it| it.get(1).is_none())
+        .filter_map(|it| it.get(2));
+    BTreeSet::from_iter(names.map(|it| it.as_str()).filter(|it| !it.contains('/')))
+}
+
+/// Writes the wrapper scripts that restore the start-up hook, and returns their folders. Each runs
+/// the program of the same name that it finds on `search_path`.
+///
+/// A console script starts its Python by its full path, so it needs a wrapper if `argv` sets the
+/// search path for it. That gets its own folder, so that no other command meets it.
 pub(super) fn write_shims(
     side: &Path,
     search_path: &[PathBuf],
     argv: &[String],
-) -> Result<PathBuf> {
-    let folder = side.join(HOOK_FOLDER).join("bin");
+) -> Result<Vec<PathBuf>> {
     let find = |name: &str| {
         let entries = search_path.iter().map(|it| side.join(TREE).join(it));
         entries.map(|it| it.join(name)).find(|it| it.is_file())
     };
-    let command = argv.join(" ");
-    let words = bench_core::regex!(r"[\w./+-]+").find_iter(&command);
-    let scripts = (words.map(|it| it.as_str()))
-        .filter(|it| sets_the_search_path(&command) && !it.contains('/'))
-        .filter(|it| find(it).is_some_and(|it| is_a_script(&it)));
-    let mut names = BTreeSet::from_iter(scripts.chain(SHIMMED_PROGRAMS).map(String::from));
-    // An earlier command's wrapper must not lead to a program that is no longer the first one found.
-    let earlier = folder.read_dir().into_iter().flatten().flatten();
-    names.extend(earlier.filter_map(|it| it.file_name().into_string().ok()));
-    for name in names {
-        let shim = folder.join(&name);
-        let Some(real) = find(&name) else {
-            folders::remove_file(&shim)?;
-            continue;
-        };
-        let script = SHIM.replace(
-            "@PROGRAM@",
-            &text::shell_words([real.display().to_string()]),
-        );
-        let is_up_to_date = shim
-            .metadata()
-            .is_ok_and(|it| it.permissions().mode() & 0o100 != 0)
-            && std::fs::read(&shim).is_ok_and(|present| present == script.as_bytes());
-        if !is_up_to_date {
-            folders::replace_file(&shim, script.as_bytes())?;
-            std::fs::set_permissions(&shim, PermissionsExt::from_mode(0o755))?;
+    let mut shim_folders = vec![side.join(HOOK_FOLDER).join("bin")];
+    for name in SHIMMED_PROGRAMS {
+        let shim = shim_folders[0].join(name);
+        match find(name) {
+            Some(real) => write_shim(&shim, &real)?,
+            None => folders::remove_file(&shim)?,
         }
     }
-    Ok(folder)
+    let command = argv.join(" ");
+    for name in program_names(&command) {
+        if sets_the_search_path(&command)
+            && !SHIMMED_PROGRAMS.contains(&name)
+            && let Some(real) = find(name).filter(|it| is_a_console_script(it))
+        {
+            let folder = side.join(HOOK_FOLDER).join(format!("bin-{name}"));
+            write_shim(&folder.join(name), &real)?;
+            shim_folders.push(folder);
+        }
+    }
+    Ok(shim_folders)
+}
+
+fn write_shim(shim: &Path, real: &Path) -> Result<()> {
+    let script = SHIM.replace(
+        "@PROGRAM@",
+        &text::shell_words([real.display().to_string()]),
+    );
+    let is_up_to_date = shim
+        .metadata()
+        .is_ok_and(|it| it.permissions().mode() & 0o100 != 0)
+        && std::fs::read(shim).is_ok_and(|present| present == script.as_bytes());
+    if !is_up_to_date {
+        folders::replace_file(shim, script.as_bytes())?;
+        std::fs::set_permissions(shim, PermissionsExt::from_mode(0o755))?;
+    }
+    Ok(())
 }
 
 pub(super) fn write_hook(side: &Path) -> Result<()> {

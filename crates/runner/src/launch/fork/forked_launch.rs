@@ -55,6 +55,7 @@ impl ForkReport {
     pub fn add_usage_to(&self, result: &mut LaunchResult) {
         let wait = Duration::from_secs_f64(self.wait_seconds);
         result.duration = result.duration.saturating_sub(wait);
+        result.time_to_first_reading = result.time_to_first_reading.saturating_sub(wait);
         let usage = &mut result.usage;
         let cpu_s = usage.cpu_s.unwrap_or(0.0) + self.cpu_seconds;
         let megabytes = (self.peak_kib * 1024.0 / 1e6).round();

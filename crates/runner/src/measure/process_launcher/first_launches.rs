@@ -65,7 +65,7 @@ pub struct FirstLaunchWatcher<'a> {
     pub code_pages: CodePages,
     /// Whether a first launch has started Python. Without watching, that goes by the command.
     pub has_run_python: bool,
-    /// Whether a first launch has imported Python modules without ever loading the import hook.
+    /// Whether a first launch has run Python without ever loading the import hook.
     pub has_missed_the_hook: bool,
 }
 
@@ -395,11 +395,10 @@ impl<'a> FirstLaunchWatcher<'a> {
                 path.starts_with(HOOK_FOLDER) && path.to_string_lossy().contains("sitecustomize")
             };
             let has_loaded_the_hook = launch.uses.own().any(|it| is_the_hook(&it.path));
-            let is_python =
-                |path: &PathBuf| path.extension().is_some_and(|it| it == "py" || it == "pyc");
+            let is_python = |it: &String| bench_core::regex!(r"/python[\d.]*t?$").is_match(it);
+            let has_run_python = (launch.uses.outside()).any(|it| it.readers.iter().any(is_python));
             self.has_run_python |= has_loaded_the_hook;
-            self.has_missed_the_hook |= !has_loaded_the_hook
-                && (launch.uses.outside()).any(|it| it.was_read() && is_python(&it.path));
+            self.has_missed_the_hook |= has_run_python && !has_loaded_the_hook;
             self.used_changes.add(side, &launch.uses);
             self.installed_packages.add(side, &launch.uses);
             self.code_pages.add(&folder, &launch.uses);

@@ -435,7 +435,7 @@ impl<'a> Forking<'a> {
     pub fn finding(&self, has_missed_the_hook: bool) -> Option<Finding> {
         let unseen = (has_missed_the_hook && self.usual_time >= AMPLE_IMPORT_TIME).then(|| {
             "its Python starts without bench's import hook; drop -I, -E and -S, and if you set \
-             PYTHONPATH, call Python by its name and not by its path"
+             PYTHONPATH, write `python` or `python -m NAME`, with no path"
                 .to_owned()
         });
         match self.parent() {
