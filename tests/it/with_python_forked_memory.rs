@@ -37,21 +37,6 @@ fn only_what_the_program_writes_to_is_copied_in_advance() {
 
 #[test]
 #[ignore = "needs Python"]
-fn checking_a_side_does_not_add_the_modules_globals_to_what_is_copied() {
-    // Each of these 64 MiB of pages holds the reference count of one global.
-    let module = format!(
-        "{LARGE}\nglobals().update({{f'g{{it}}': bytes([1]) * 4000 for it in range(16384)}})"
-    );
-    let check = "assert slow.ID == os.getpid() or slow.mebibytes('Private_Dirty:') < 40";
-    run(
-        &twice_as_fast("python3 main.py", &module, check),
-        "compare main new",
-    )
-    .says(FORKED);
-}
-
-#[test]
-#[ignore = "needs Python"]
 fn a_measured_launch_that_writes_to_other_pages_is_repeated() {
     let to_new_pages =
         "[slow.TABLE.__setitem__((number % 16 << 23) + (it << 12), 0) for it in range(2048)]";

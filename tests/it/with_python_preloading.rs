@@ -47,6 +47,35 @@ fn a_module_whose_loading_depends_on_what_a_side_does_first_is_not_preloaded() {
 
 #[test]
 #[ignore = "needs Python"]
+fn a_module_that_a_side_alters_through_a_lazy_package_is_noticed() {
+    for name in ["lazy.settings", "lazy.settings.inner"] {
+        let [a, b] = [String::new(), format!("{name}.FACTOR = 2")].map(|it| {
+            format!(
+                "import slow, lazy\n{it}\nimport user, helper\n{}",
+                speed("100 * helper.COPY")
+            )
+        });
+        let project = slow_project("python3 main.py", "", &a, &b);
+        let package = "import importlib\ndef __getattr__(name): return importlib.import_module('lazy.' + name)";
+        project.write("lib/lazy/__init__.py", package);
+        project.write(
+            "lib/lazy/settings/__init__.py",
+            "from . import inner\nFACTOR = 1",
+        );
+        project.write("lib/lazy/settings/inner.py", "FACTOR = 1");
+        project.write("lib/user.py", "import lazy.settings");
+        project.write(
+            "lib/helper.py",
+            format!("import {name}\nCOPY = {name}.FACTOR"),
+        );
+        run(&project, "compare main new")
+            .gives("delta_pct=+100.0")
+            .says(FORKED);
+    }
+}
+
+#[test]
+#[ignore = "needs Python"]
 fn a_module_whose_loading_depends_on_a_sides_files_is_not_preloaded() {
     let import = "import helper";
     assert_is_seen(

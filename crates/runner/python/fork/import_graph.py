@@ -36,8 +36,6 @@ class ImportGraph:
         # The modules that the program itself asked for, in order.
         self.outermost: list[str] = []
         self.imports: dict[str, set[str]] = defaultdict(set)
-        # The reverse of `imports`, once `finish` has been called.
-        self.importers: dict[str, set[str]] = {}
         # For each module, the answers that it got while it loaded, by kind and subject.
         self.facts: dict[str, dict[tuple[str, str], object]] = defaultdict(dict)
         # The files outside the side that modules have read or looked for.
@@ -45,11 +43,6 @@ class ImportGraph:
         # What the modules themselves have added to the environment and to `sys.path`.
         self.set_variables: dict[str, str | None] = {}
         self.added_paths: list[str] = []
-
-    def finish(self) -> None:
-        for importer, names in self.imports.items():
-            for name in names & sys.modules.keys():
-                self.importers.setdefault(name, set()).add(importer)
 
     def closure(self, names: Iterable[str], known: set[str]) -> list[str]:
         """Returns all modules that importing `names` loads, without `known` ones, which it extends."""

@@ -56,7 +56,6 @@ class PreloadedModules:
         bytecode = share_bytecode(settings["bytecode"], side)
         preloader.run()
         bytecode.stop()
-        self.graph.finish()
         os.close(log.file)
         self.seconds = preloader.seconds + bytecode.saved_seconds
         self.forget(side)

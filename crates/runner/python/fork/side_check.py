@@ -11,7 +11,7 @@ import atexit
 import json
 import os
 import sys
-from typing import Iterable, Iterator, Mapping
+from typing import Iterator, Mapping
 
 from hand_over import Side, differences
 from import_graph import ImportGraph, RequestTracer
@@ -32,11 +32,8 @@ class SideCheck:
         self.first_surroundings = self.surroundings()
         self.hidden: dict[str, object] = {}
         self.hide_lazy_submodules()
-        self.loaded = set(sys.modules)
-        self.namespaces: dict[str, dict[str, object]] = {}
-        # A package that loads its submodules on first use hands out the preloaded ones unasked.
-        unasked = (it for it in self.loaded if "__getattr__" in globals_of(it.rpartition(".")[0]))
-        self.copy_namespaces([*at_start, *unasked])
+        # Any module may be altered before it is imported, since a lazy package can lead to it unseen.
+        self.namespaces = {name: dict(globals_of(name)) for name in list(sys.modules)}
 
     def start(self) -> None:
         RequestTracer(self.on_request).start()
@@ -48,21 +45,11 @@ class SideCheck:
             return
         self.is_checking = True
         try:
-            new = [it for it in self.graph.closure(names, self.used) if it in self.loaded]
+            new = [it for it in self.graph.closure(names, self.used) if it in self.namespaces]
             if new:
                 self.check(new)
-                self.copy_namespaces(new)
         finally:
             self.is_checking = False
-
-    def copy_namespaces(self, names: Iterable[str]) -> None:
-        """Notes the globals of modules that the program has got, if one that it has not imports them.
-
-        A copy writes to the page of each value, and every later launch copies such pages in advance.
-        """
-        for name in self.loaded.intersection(names):
-            if not self.graph.importers.get(name, set()) <= self.used:
-                self.namespaces[name] = dict(globals_of(name))
 
     def check(self, new: list[str]) -> None:
         link, answers = self.graph.link, {}
