@@ -253,7 +253,7 @@ impl<'a> ChangeClassifier<'a> {
             let gaps = &map.gaps[range];
             let (from, to) = (gaps[0].from, gaps[gaps.len() - 1].to);
             let lacked_time = pattern == ChangePattern::Undecided(UndecidedReason::TooImprecise);
-            let surveyed = map.unconfirmed_in(gaps).filter(|_| lacked_time);
+            let surveyed = lacked_time.then(|| map.unconfirmed_in(gaps)).flatten();
             let likely = (map.unconfirmed_range.into_iter().chain(surveyed))
                 .find(|it| from <= it[0] && it[1] <= to && *it != [from, to]);
             CommitSpan {

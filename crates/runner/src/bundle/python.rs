@@ -146,7 +146,8 @@ pub(super) fn sets_the_search_path(argument: &str) -> bool {
     argument.contains("PYTHONPATH=")
 }
 
-/// If Python's path is long, pip and uv begin with `/bin/sh`, and name Python on the second line.
+/// Whether `path` is a script that starts Python. If Python's path is long, pip and uv write a script
+/// that begins with `/bin/sh`, and names Python on its second line.
 fn is_a_console_script(path: &Path) -> bool {
     let mut start = Vec::new();
     let read = File::open(path).and_then(|file| file.take(4096).read_to_end(&mut start));
@@ -188,9 +189,11 @@ pub(super) fn write_shims(
         }
     }
     let command = argv.join(" ");
+    if !sets_the_search_path(&command) {
+        return Ok(shim_folders);
+    }
     for name in program_names(&command) {
-        if sets_the_search_path(&command)
-            && !SHIMMED_PROGRAMS.contains(&name)
+        if !SHIMMED_PROGRAMS.contains(&name)
             && let Some(real) = find(name).filter(|it| is_a_console_script(it))
         {
             let folder = side.join(HOOK_FOLDER).join(format!("bin-{name}"));

@@ -396,9 +396,10 @@ impl<'a> FirstLaunchWatcher<'a> {
             };
             let has_loaded_the_hook = launch.uses.own().any(|it| is_the_hook(&it.path));
             let is_python = |it: &String| bench_core::regex!(r"/python[\d.]*t?$").is_match(it);
-            let has_run_python = (launch.uses.outside()).any(|it| it.readers.iter().any(is_python));
+            let has_a_python_reader =
+                (launch.uses.outside()).any(|it| it.readers.iter().any(is_python));
             self.has_run_python |= has_loaded_the_hook;
-            self.has_missed_the_hook |= has_run_python && !has_loaded_the_hook;
+            self.has_missed_the_hook |= has_a_python_reader && !has_loaded_the_hook;
             self.used_changes.add(side, &launch.uses);
             self.installed_packages.add(side, &launch.uses);
             self.code_pages.add(&folder, &launch.uses);

@@ -431,7 +431,8 @@ impl<'a> Forking<'a> {
         }
     }
 
-    /// A Python that `has_missed_the_hook` logs no imports, so they may be slow if its launch is.
+    /// Returns the report's note on forking. A Python that `has_missed_the_hook` logs no imports, so it
+    /// gets a note whenever its launch is slow.
     pub fn finding(&self, has_missed_the_hook: bool) -> Option<Finding> {
         let unseen = (has_missed_the_hook && self.usual_time >= AMPLE_IMPORT_TIME).then(|| {
             "its Python starts without bench's import hook; drop -I, -E and -S, and if you set \
